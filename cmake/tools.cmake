@@ -1,0 +1,3 @@
+# Programs for Linux.
+
+add_compile_options(-O2)
