@@ -1,0 +1,1 @@
+transom_library(hv_lib format.c log.c scale.c state.c)

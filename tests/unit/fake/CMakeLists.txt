@@ -1,0 +1,1 @@
+add_library(fake_panic STATIC panic.c)
