@@ -1,0 +1,107 @@
+"""Turns guests or a configuration into an ISO that boots them on Transom, on KVM, or bare.
+
+Each function takes an empty folder to work in, such as `workspace.scratch_dir()` gives.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote_from_bytes
+
+from launcher import build, config, kernel_format, kvm, numa
+from launcher.errors import UsageError
+from launcher.grub import BootImage, cmdline_words
+from launcher.kernels import debian_kernel
+from launcher.machine import SUPERVISOR_PORT, Guest, Host, Machine
+
+GENERATED_CONFIG = "default.conf"
+
+
+@dataclass(frozen=True)
+class Boot:
+    """An ISO and the machine that it was made for, ready for `emulator.start`."""
+
+    machine: Machine
+    iso: Path
+
+
+def encode_name(name: str) -> str:
+    """Percent-encodes a module's name, which GRUB would otherwise split and escape."""
+    return quote_from_bytes(os.fsencode(name), safe="/+").replace("~", "%7E")
+
+
+def _new_image(machine: Machine, scratch: Path) -> BootImage:
+    image = BootImage(scratch / "iso")
+    if machine.on == "intel" and machine.nodes > 1:
+        srat = image.add("srat.aml", numa.srat(machine))
+        image.command("acpi", srat, image.add("slit.aml", numa.slit(machine)))
+    return image
+
+
+def _load_transom(
+    image: BootImage, name: str, text: Path | bytes, files: Mapping[str, Path], *, supervised: bool
+) -> None:
+    options = [f"supervisor={SUPERVISOR_PORT:#x}"] if supervised else []
+    image.command("multiboot2", image.add("transom.elf", build.hypervisor()), *options)
+    image.command("module2", "--nounzip", image.add("transom.conf", text), encode_name(name))
+    for index, (written, path) in enumerate(files.items()):
+        image.command("module2", "--nounzip", image.add(f"file{index}", path), encode_name(written))
+
+
+def _load_bare(image: BootImage, guest: Guest) -> None:
+    if kernel_format.is_bzimage(guest.kernel):
+        load_kernel, load_initrd = "linux", ["initrd"]
+    elif kernel_format.is_multiboot(guest.kernel):
+        load_kernel, load_initrd = "multiboot", ["module", "--nounzip"]
+    else:
+        raise UsageError(f"{guest.kernel}: --under none boots a bzImage or a Multiboot kernel")
+    image.command(load_kernel, image.add("kernel", guest.kernel), *cmdline_words(guest.cmdline))
+    if guest.initrd:
+        image.command(*load_initrd, image.add("initrd", guest.initrd))
+
+
+def _kvm_host(machine: Machine, host: Host, guests: Sequence[Guest], scratch: Path) -> Guest:
+    kernel = debian_kernel(host.kernel)
+    initrd = kvm.host_initramfs(machine, kernel, guests, scratch).write(scratch / "kvm-host.cpio")
+    # The guests share the serial line with their host, which may use it only to panic.
+    cmdline = f"console=ttyS0 loglevel=1 cryptomgr.notests {machine.bare_linux_flags()}"
+    if not host.mitigations:
+        cmdline += " mitigations=off"
+    return Guest("host", kernel.image, initrd, cmdline)
+
+
+def for_guests(machine: Machine, host: Host, guests: Sequence[Guest], scratch: Path) -> Boot:
+    """Each guest's command line is used as it is: see `Machine.bare_linux_flags`."""
+    if host.under == "kvm":
+        machine = replace(machine, memory=machine.memory + kvm.HOST_MEMORY)
+    image = _new_image(machine, scratch)
+    if host.under == "transom":
+        text, files = config.describe(host, guests)
+        _load_transom(image, GENERATED_CONFIG, os.fsencode(text), files, supervised=True)
+    elif host.under == "kvm" and guests:
+        _load_bare(image, _kvm_host(machine, host, guests, scratch))
+    elif len(guests) == 1:
+        _load_bare(image, guests[0])
+    else:
+        raise UsageError(f"--under {host.under} cannot start {len(guests)} VMs")
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True))
+
+
+def for_config(machine: Machine, host: Host, path: Path, scratch: Path) -> Boot:
+    """Transom gets the file as it is, errors and all. For other hosts it must be valid."""
+    if host.under != "transom":
+        settings = config.sections(config.canonical(path))
+        host = replace(host, mitigations=settings["host"]["mitigations"] == "on")
+        return for_guests(machine, host, config.started_guests(settings, path.parent), scratch)
+    image = _new_image(machine, scratch)
+    _load_transom(image, str(path), path, config.mentioned_files(path), supervised=True)
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True))
+
+
+def for_server(path: Path, scratch: Path) -> Path:
+    """An ISO for a real server, where nothing supervises Transom."""
+    config.canonical(path)
+    image = BootImage(scratch / "iso")
+    _load_transom(image, path.name, path, config.mentioned_files(path), supervised=False)
+    return image.write(scratch / "boot.iso", supervised=False)

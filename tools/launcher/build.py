@@ -1,0 +1,35 @@
+"""Builds targets of the CMake presets, each preset's folder under its own lock."""
+
+from pathlib import Path
+
+from launcher import packages
+from launcher.process import run, say
+from launcher.workspace import ROOT, build_dir, locked
+
+
+def build(preset: str, *targets: str) -> Path:
+    """Brings the targets, or all of them, up to date, and returns the preset's folder."""
+    packages.ensure(packages.COMPILER + (packages.UNIT_TESTS if preset == "unit" else ()))
+    folder = build_dir(preset)
+    with locked(folder):
+        if not (folder / "build.ninja").exists():
+            say(f"configuring {folder}")
+            run(["cmake", "--preset", preset, "-B", folder], cwd=ROOT)
+        ninja = ["ninja", "-C", str(folder), *targets]
+        if "no work to do" not in run([*ninja, "-n"], check=False):
+            say(f"building {' '.join(targets) or 'everything'} in {folder}")
+            run(ninja)
+    return folder
+
+
+def hypervisor() -> Path:
+    return build("image", "transom") / "transom.elf"
+
+
+def checker() -> Path:
+    return build("tools", "transom-check") / "tools/check/transom-check"
+
+
+def guest_program(name: str) -> Path:
+    """One of the static programs of tools/guest."""
+    return build("tools", "guest-programs") / "tools/guest" / name

@@ -1,0 +1,88 @@
+"""Debian packages: installs those that a job needs, and unpacks others without root."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from launcher.errors import LauncherError
+from launcher.process import run, run_aloud, say
+from launcher.workspace import cache_dir, locked
+
+COMPILER = ("clang", "lld", "llvm", "nasm", "cmake", "ninja-build", "libc6-dev")
+ISO = ("grub-pc-bin", "grub-common", "xorriso")
+BUSYBOX = ("busybox-static",)
+QEMU = ("qemu-system-x86",)
+BOCHS_ROMS = ("bochsbios", "vgabios")
+UNIT_TESTS = ("libcmocka-dev", "libzydis-dev", "libclang-rt-14-dev")
+LINTERS = ("clang-format", "clang-tidy", "shellcheck")
+VENV = ("python3-venv",)
+
+APT_LOCK_SECONDS = 600
+
+_installed: set[str] = set()
+
+
+def _missing(names: list[str]) -> list[str]:
+    unknown = [name for name in names if name not in _installed]
+    if unknown:
+        query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package}\n", *unknown]
+        _installed.update(re.findall(r"^installed (\S+)$", run(query, check=False), re.MULTILINE))
+    return [name for name in names if name not in _installed]
+
+
+def _as_root() -> list[str] | None:
+    """The words that run a command as root without asking anything, if there are any."""
+    if os.geteuid() == 0:
+        return []
+    if shutil.which("sudo") and run(["sudo", "-n", "id", "-u"], check=False).strip() == "0":
+        return ["sudo", "-n"]
+    return None
+
+
+def _install(names: list[str]) -> None:
+    install = ["install", "-y", "--no-install-recommends", *names]
+    root = _as_root()
+    if root is None:
+        raise LauncherError(
+            "some packages are missing. Install them with:\n"
+            f"sudo sh -c 'apt-get update; apt-get {shlex.join(install)}'"
+        )
+    say(f"installing {' '.join(names)}")
+    apt = [*root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-q"]
+    apt += ["-o", f"DPkg::Lock::Timeout={APT_LOCK_SECONDS}"]
+    # One unreachable repository fails the update, though the others may have all that is needed.
+    run_aloud([*apt, "update"])
+    if not run_aloud([*apt, *install]):
+        raise LauncherError(f"apt-get could not install {' '.join(names)}")
+
+
+def ensure(names: Iterable[str]) -> None:
+    """Installs those of the packages that are missing, or says how to."""
+    if not shutil.which("dpkg-query"):
+        raise LauncherError("dpkg-query is missing: the launcher needs Debian 12")
+    wanted = sorted(set(names))
+    if not _missing(wanted):
+        return
+    with locked(cache_dir() / "install"):
+        if missing := _missing(wanted):
+            _install(missing)
+
+
+def unpack_dependency(metapackage: str, folder: Path) -> None:
+    """Unpacks the package that `metapackage` stands for. apt's state is kept in the cache."""
+    state = cache_dir() / "apt"
+    options = ["-o", f"Dir::State::Lists={state}/lists", "-o", f"Dir::Cache={state}"]
+    with locked(state):
+        (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+        update = run(["apt-get", *options, "-q", "update"], check=False)
+        depends = run(["apt-cache", *options, "depends", metapackage], check=False)
+        package = re.search(r"Depends: (\S+)", depends)
+        if not package:
+            raise LauncherError(f"apt's sources do not offer {metapackage}:\n{update}")
+        run(["apt-get", *options, "download", package[1]], cwd=folder)
+    (archive,) = folder.glob("*.deb")
+    run(["dpkg-deb", "--extract", archive, folder])
+    archive.unlink()

@@ -1,0 +1,60 @@
+"""Runs other programs, and reports progress. Nothing here touches standard input or output."""
+
+import ctypes
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from launcher.errors import LauncherError
+
+Command = Sequence[str | Path]
+
+PR_SET_PDEATHSIG = 1
+FAILURE_LINES = 60
+
+
+def say(message: str) -> None:
+    print(f"launcher: {message}", file=sys.stderr, flush=True)
+
+
+def die_with_launcher() -> Callable[[], None]:
+    """A `preexec_fn` that has the kernel kill the child when the launcher ends, however it ends."""
+    launcher = os.getpid()
+    prctl = ctypes.CDLL(None).prctl
+
+    def arm() -> None:
+        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != launcher:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    return arm
+
+
+def run(command: Command, *, cwd: Path | None = None, check: bool = True) -> str:
+    """Returns what the command printed. If it fails, the error holds the end of that."""
+    result = subprocess.run(
+        command,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | {"LC_ALL": "C.UTF-8"},
+        check=False,
+    )
+    output = os.fsdecode(result.stdout)
+    if check and result.returncode != 0:
+        tail = "\n".join(output.splitlines()[-FAILURE_LINES:])
+        raise LauncherError(f"this failed: {shlex.join(map(str, command))}\n{tail}")
+    return output
+
+
+def run_aloud(command: Command, *, cwd: Path | None = None) -> bool:
+    """Shows the command's output on standard error, and tells whether it succeeded."""
+    result = subprocess.run(
+        command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=False
+    )
+    return result.returncode == 0
