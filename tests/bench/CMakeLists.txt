@@ -2,6 +2,7 @@
 
 transom_guest(exits exits.c)
 transom_guest(counters counters.c)
+transom_guest(idle idle.c)
 
 add_executable(bench_init init.c)
 target_link_libraries(bench_init PRIVATE guest_options)

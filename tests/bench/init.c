@@ -4,7 +4,7 @@
  */
 #include "tests/bench/marker.h"
 
-#define TAG_INIT 17 /* the same in tools/launcher/bench/exits_boot.py */
+#define TAG_INIT 17 /* the same in tools/launcher/bench/exits/linux.py */
 
 #define SYS_WRITE         1
 #define SYS_IOCTL         16

@@ -4,19 +4,21 @@ The binary is cached under a name made from all that goes into it. A lock file i
 several launchers ask for it at once, and it appears by a rename, so it is never seen half written.
 """
 
-import fcntl
 import hashlib
 import os
 import shutil
-import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from launcher.errors import LauncherError
+from launcher.process import run
+from launcher.workspace import ROOT, locked
+
 BUILD_PACKAGES: tuple[str, ...] = ("g++", "make", "patch", "xz-utils")
 
-PATCH = Path(__file__).resolve().parents[1] / "bochs" / "bochs-3.0.patch"
+PATCH = ROOT / "tools/bochs/bochs-3.0.patch"
 MSRS = PATCH.with_name("msrs.def")
 
 _SUITE = "trixie"
@@ -50,27 +52,17 @@ class Bochs:
     patched: bool  # False for Debian's packaged 2.7, which has neither the fixes nor the counters
 
 
-class BochsError(RuntimeError):
-    """Bochs could not be fetched or built."""
-
-
 def ensure_bochs(cache: Path, say: Callable[[str], None]) -> Bochs:
     """Returns the patched Bochs, built if need be, or the packaged one if there is no source."""
     binary = cache / f"bochs-{_build_key()}" / "bochs"
     if binary.exists():
         return Bochs(binary, patched=True)
 
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "bochs.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say("Waiting for another launcher to build Bochs")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(cache / "bochs"):
         if not binary.exists():
             try:
                 source = _ensure_source(cache, say)
-            except BochsError as error:
+            except LauncherError as error:
                 return _packaged_bochs(error, say)
             say("Building Bochs 3.0 (once; about two minutes)")
             _build(source, binary)
@@ -80,25 +72,6 @@ def ensure_bochs(cache: Path, say: Callable[[str], None]) -> Bochs:
 def _build_key() -> str:
     recipe = "\0".join((_SOURCE_SHA256, *_CONFIGURE)).encode()
     return hashlib.sha256(recipe + PATCH.read_bytes()).hexdigest()[:16]
-
-
-def _run(command: Sequence[str | Path], folder: Path) -> str:
-    try:
-        result = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-        )
-    except OSError as error:
-        raise BochsError(f"cannot run {command[0]}: {error.strerror}") from error
-    if result.returncode != 0:
-        last_lines = (result.stderr or result.stdout).strip().splitlines()[-15:]
-        raise BochsError(f"{command[0]} failed: " + "\n".join(last_lines))
-    return result.stdout
 
 
 def _is_pinned_source(path: Path) -> bool:
@@ -115,15 +88,15 @@ def _ensure_source(cache: Path, say: Callable[[str], None]) -> Path:
         for candidate in Path(name).glob("bochs_*.orig.tar.*"):
             if _is_pinned_source(candidate):
                 return candidate.replace(source)
-    raise BochsError(f"the source in Debian {_SUITE} does not have the SHA-256 {_SOURCE_SHA256}")
+    raise LauncherError(f"the source in Debian {_SUITE} does not have the SHA-256 {_SOURCE_SHA256}")
 
 
 def _download(folder: Path) -> None:
     """Runs apt on private lists, which needs no root and leaves the system's lists alone."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    mirrors = _run(query, folder).split()
+    mirrors = [line for line in run(query).splitlines() if ":/" in line and " " not in line]
     if not mirrors:
-        raise BochsError("apt knows no Debian mirror (try apt-get update)")
+        raise LauncherError("apt knows no Debian mirror (try apt-get update)")
 
     for name in ("parts", "lists/partial", "cache/archives/partial"):
         (folder / name).mkdir(parents=True)
@@ -136,29 +109,29 @@ def _download(folder: Path) -> None:
         f"-oDir::State::Lists={folder}/lists",
         f"-oDir::Cache={folder}/cache",
     ]
-    _run([*apt, "update"], folder)
-    _run([*apt, "source", "--download-only", "--tar-only", "bochs"], folder)
+    run([*apt, "update"], cwd=folder)
+    run([*apt, "source", "--download-only", "--tar-only", "bochs"], cwd=folder)
 
 
 def _build(source: Path, binary: Path) -> None:
     # Not under the cache: Bochs's build scripts cannot bear a space in their path.
     with tempfile.TemporaryDirectory(prefix="transom-bochs-") as name:
         tree = Path(name)
-        _run(["tar", "-xf", source.resolve(), "--strip-components=1"], tree)
-        _run(["patch", "-p1", "--fuzz=0", "--input", PATCH], tree)
-        _run(["sh", "configure", *_CONFIGURE], tree)
-        _run(["make", f"-j{len(os.sched_getaffinity(0))}", "bochs"], tree)
+        run(["tar", "-xf", source.resolve(), "--strip-components=1"], cwd=tree)
+        run(["patch", "-p1", "--fuzz=0", "--input", PATCH], cwd=tree)
+        run(["sh", "configure", *_CONFIGURE], cwd=tree)
+        run(["make", f"-j{len(os.sched_getaffinity(0))}", "bochs"], cwd=tree)
         binary.parent.mkdir(exist_ok=True)
         partial = binary.with_suffix(".partial")
         shutil.copy(tree / "bochs", partial)
         partial.replace(binary)
 
 
-def _packaged_bochs(cause: BochsError, say: Callable[[str], None]) -> Bochs:
+def _packaged_bochs(cause: LauncherError, say: Callable[[str], None]) -> Bochs:
     # Debian's `bochs` is a wrapper script around `bochs-bin`.
     packaged = shutil.which("bochs-bin") or shutil.which("bochs")
     if packaged is None:
-        raise BochsError(
+        raise LauncherError(
             f"cannot fetch the source of Bochs 3.0: {cause}\n"
             "To use the older, packaged Bochs instead: sudo apt-get install bochs"
         )

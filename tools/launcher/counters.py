@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from launcher.errors import LauncherError
+
 MAGIC = 0x5452414E534F4D00  # PAUSE with this plus a tag in RAX prints the counters
 
 # The basic exit reasons that guests commonly cause (Intel SDM, volume 3, appendix C).
@@ -39,12 +41,8 @@ _EXIT_NAMES = {
 _LINE = re.compile(
     r"counters tag=(?P<tag>\d+) cpu=(?P<cpu>\d+) cpus=(?P<cpus>\d+) ticks=(?P<ticks>\d+)"
     r" instructions=(?P<instructions>\d+) guest=(?P<guest>\d+) repeats=(?P<repeats>\d+)"
-    r" idle=(?P<idle>\d+) exits=(?P<exits>(?:\d+:\d+(?:,\d+:\d+)*)?)\n"
+    r" idle=(?P<idle>\d+) exits=(?P<exits>(?:\d+:\d+(?:,\d+:\d+)*)?)$"
 )
-
-
-class CountersError(ValueError):
-    """The emulator's output lacks counters that it should hold."""
 
 
 @dataclass(frozen=True)
@@ -93,13 +91,13 @@ class Sample:
         return sum(self.cpus[1:], self.cpus[0])
 
 
-def parse(output: str) -> list[Sample]:
-    """Returns the samples in Bochs's standard output, in order, less one that is cut short."""
+def parse(lines: Iterable[str]) -> list[Sample]:
+    """Returns the samples among Bochs's lines of output, less a last one that lacks CPUs."""
     samples = []
     cpus: list[Counts] = []
-    for line in _LINE.finditer(output):
+    for line in filter(None, map(_LINE.search, lines)):
         if int(line["cpu"]) != len(cpus):
-            raise CountersError(f"expected the counters of CPU {len(cpus)}: {line[0].strip()}")
+            raise LauncherError(f"expected the counters of CPU {len(cpus)}: {line[0]}")
         cpus.append(_counts(line))
         if len(cpus) == int(line["cpus"]):
             samples.append(Sample(int(line["tag"]), int(line["ticks"]), tuple(cpus)))
@@ -118,7 +116,7 @@ def between(samples: Iterable[Sample], start: int, end: int) -> list[Counts]:
         if sample.tag == start:
             opened = sample
     if not spans:
-        raise CountersError(f"the emulator saw no marker {start} followed by a marker {end}")
+        raise LauncherError(f"the emulator saw no marker {start} followed by a marker {end}")
     return spans
 
 
@@ -130,5 +128,9 @@ def _counts(line: re.Match[str]) -> Counts:
         }
     )
     return Counts(
-        int(line["instructions"]), int(line["guest"]), int(line["repeats"]), int(line["idle"]), exits
+        int(line["instructions"]),
+        int(line["guest"]),
+        int(line["repeats"]),
+        int(line["idle"]),
+        exits,
     )

@@ -1,0 +1,85 @@
+"""Shows figures as a table, as JSON and as a chart."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from launcher.bench.model import PEERS, Figure
+
+VERDICTS = {True: "met", False: "missed", None: ""}
+COLOURS = {"transom": "#1f77b4", "kvm": "#ff7f0e", "none": "#999999"}
+BAR_HEIGHT = 0.27
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value == round(value) or value >= 1000 else f"{value:,.1f}"
+
+
+def _by_group(figures: Sequence[Figure]) -> dict[str, list[Figure]]:
+    groups: dict[str, list[Figure]] = {}
+    for figure in figures:
+        groups.setdefault(figure.group, []).append(figure)
+    return groups
+
+
+def _row(figure: Figure) -> list[str]:
+    cells = [f"  {figure.name}", *(_number(figure.values.get(peer)) for peer in PEERS)]
+    if figure.target is None:
+        return cells
+    return [*cells, _number(figure.target.limit), figure.target.rule, VERDICTS[figure.met]]
+
+
+def table(figures: Sequence[Figure]) -> str:
+    rows: list[list[str]] = []
+    for group, members in _by_group(figures).items():
+        target = ["at most"] if any(figure.target for figure in members) else []
+        rows += [[group, *PEERS, *target], *map(_row, members), []]
+    alignments = "<" + ">" * len(PEERS) + "><<"
+    widths = [
+        max((len(row[column]) for row in rows if column < len(row)), default=0)
+        for column in range(len(alignments))
+    ]
+    lines = (
+        "  ".join(f"{cell:{alignments[column]}{widths[column]}}" for column, cell in enumerate(row))
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
+    # Imported here, so that the launcher's other commands run without it.
+    from matplotlib.figure import Figure as Canvas
+
+    groups = _by_group(figures)
+    heights = [len(members) + 1.5 for members in groups.values()]
+    canvas = Canvas(figsize=(9, 0.5 * sum(heights) + 1), layout="constrained")
+    canvas.suptitle(f"{name}: counted in an emulator; less is better")
+    panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    legend = {}
+    for panel, (group, members) in zip(panels, groups.items(), strict=True):
+        for row, figure in enumerate(members):
+            for peer, value in figure.values.items():
+                place = row + (PEERS.index(peer) - 1) * BAR_HEIGHT
+                legend[str(peer)] = panel.barh(place, value, BAR_HEIGHT, color=COLOURS[peer])
+                panel.bar_label(legend[peer], [_number(value)], padding=3, fontsize=7)
+            if figure.target and figure.target.limit is not None:
+                legend["target"] = panel.vlines(figure.target.limit, row - 0.45, row + 0.45, "red")
+        panel.set_yticks(range(len(members)), [figure.name for figure in members])
+        panel.set_title(group, loc="left", fontsize=10)
+        panel.margins(x=0.1)
+        panel.invert_yaxis()
+    canvas.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=len(legend))
+    canvas.savefig(path, metadata={"Date": None})
+
+
+def write(folder: Path, name: str, figures: Sequence[Figure]) -> tuple[Path, Path]:
+    """Writes NAME.json and NAME.svg, and returns their paths."""
+    folder.mkdir(parents=True, exist_ok=True)
+    data, chart = folder / f"{name}.json", folder / f"{name}.svg"
+    records = [asdict(figure) | {"met": figure.met} for figure in figures]
+    data.write_text(json.dumps({"benchmark": name, "figures": records}, indent=2) + "\n")
+    _chart(chart, name, figures)
+    return data, chart
