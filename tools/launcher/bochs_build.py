@@ -52,6 +52,10 @@ class Bochs:
     patched: bool  # False for Debian's packaged 2.7, which has neither the fixes nor the counters
 
 
+class BochsError(LauncherError):
+    """Neither the source of Bochs nor its package is to be had."""
+
+
 def ensure_bochs(cache: Path, say: Callable[[str], None]) -> Bochs:
     """Returns the patched Bochs, built if need be, or the packaged one if there is no source."""
     binary = cache / f"bochs-{_build_key()}" / "bochs"
@@ -131,7 +135,7 @@ def _packaged_bochs(cause: LauncherError, say: Callable[[str], None]) -> Bochs:
     # Debian's `bochs` is a wrapper script around `bochs-bin`.
     packaged = shutil.which("bochs-bin") or shutil.which("bochs")
     if packaged is None:
-        raise LauncherError(
+        raise BochsError(
             f"cannot fetch the source of Bochs 3.0: {cause}\n"
             "To use the older, packaged Bochs instead: sudo apt-get install bochs"
         )
