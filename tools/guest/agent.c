@@ -151,7 +151,13 @@ static struct pollfd input_event(const struct command *command)
 
 static void relay_until_exit(struct command *command)
 {
-    enum { INPUT, OUTPUT, ERRORS, EXIT, EVENT_COUNT };
+    enum {
+        INPUT,
+        OUTPUT,
+        ERRORS,
+        EXIT,
+        EVENT_COUNT
+    };
     int process = syscall(SYS_pidfd_open, command->pid, 0);
 
     if (process < 0)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from launcher import packages
-from launcher.bochs_build import BUILD_PACKAGES, ensure_bochs
+from launcher.bochs_build import BUILD_PACKAGES, MSRS, Bochs, ensure_bochs
 from launcher.machine import MIB, Machine
 from launcher.process import say
 from launcher.workspace import cache_dir
@@ -16,11 +16,13 @@ DEFAULT_CPU = "corei7_icelake_u"
 UNPATCHED_CPU = "corei7_skylake_x"
 MAX_RESIDENT_MIB = 2048
 
-# IA32_MISC_ENABLE with fast strings on, without which Linux hangs early.
-MSRS = "0x1a0 0 00000000 00000001 00000000 00000000 00000000 00000000\n"
-
 POWER_OFF = "ACPI control: soft power off"
 COMPLAINT = re.compile(r">>PANIC<< (.*)")
+
+
+def ensure() -> Bochs:
+    packages.ensure(PACKAGES)
+    return ensure_bochs(cache_dir(), say)
 
 
 def configuration(machine: Machine, model: str, iso_name: str, serial_port: int) -> str:
@@ -50,10 +52,9 @@ error: action=ignore
 
 def command(machine: Machine, iso: Path, serial_port: int) -> list[str]:
     """Writes Bochs's files beside the ISO, in whose folder the command must run."""
-    packages.ensure(PACKAGES)
-    bochs = ensure_bochs(cache_dir(), say)
+    bochs = ensure()
     model = machine.cpu_model or (DEFAULT_CPU if bochs.patched else UNPATCHED_CPU)
-    (iso.parent / "msrs.def").write_text(MSRS)
+    (iso.parent / "msrs.def").write_bytes(MSRS.read_bytes())
     (iso.parent / "bochsrc").write_text(configuration(machine, model, iso.name, serial_port))
     words = [str(bochs.binary), "-q", "-f", "bochsrc"]
     if not bochs.patched:

@@ -4,7 +4,7 @@ Each function takes an empty folder to work in, such as `workspace.scratch_dir()
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote_from_bytes
@@ -14,8 +14,6 @@ from launcher.errors import UsageError
 from launcher.grub import BootImage, cmdline_words
 from launcher.kernels import debian_kernel
 from launcher.machine import SUPERVISOR_PORT, Guest, Host, Machine
-
-GENERATED_CONFIG = "default.conf"
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,11 @@ def _new_image(machine: Machine, scratch: Path) -> BootImage:
     return image
 
 
-def _load_transom(
-    image: BootImage, name: str, text: Path | bytes, files: Mapping[str, Path], *, supervised: bool
-) -> None:
+def _load_transom(image: BootImage, name: str, conf: Path, *, supervised: bool) -> None:
     options = [f"supervisor={SUPERVISOR_PORT:#x}"] if supervised else []
     image.command("multiboot2", image.add("transom.elf", build.hypervisor()), *options)
-    image.command("module2", "--nounzip", image.add("transom.conf", text), encode_name(name))
-    for index, (written, path) in enumerate(files.items()):
+    image.command("module2", "--nounzip", image.add("transom.conf", conf), encode_name(name))
+    for index, (written, path) in enumerate(config.mentioned_files(conf).items()):
         image.command("module2", "--nounzip", image.add(f"file{index}", path), encode_name(written))
 
 
@@ -77,8 +73,9 @@ def for_guests(machine: Machine, host: Host, guests: Sequence[Guest], scratch: P
         machine = replace(machine, memory=machine.memory + kvm.HOST_MEMORY)
     image = _new_image(machine, scratch)
     if host.under == "transom":
-        text, files = config.describe(host, guests)
-        _load_transom(image, GENERATED_CONFIG, os.fsencode(text), files, supervised=True)
+        path = config.generate(host, guests, scratch)
+        config.canonical(path)
+        _load_transom(image, path.name, path, supervised=True)
     elif host.under == "kvm" and guests:
         _load_bare(image, _kvm_host(machine, host, guests, scratch))
     elif len(guests) == 1:
@@ -95,7 +92,7 @@ def for_config(machine: Machine, host: Host, path: Path, scratch: Path) -> Boot:
         host = replace(host, mitigations=settings["host"]["mitigations"] == "on")
         return for_guests(machine, host, config.started_guests(settings, path.parent), scratch)
     image = _new_image(machine, scratch)
-    _load_transom(image, str(path), path, config.mentioned_files(path), supervised=True)
+    _load_transom(image, str(path), path, supervised=True)
     return Boot(machine, image.write(scratch / "boot.iso", supervised=True))
 
 
@@ -103,5 +100,5 @@ def for_server(path: Path, scratch: Path) -> Path:
     """An ISO for a real server, where nothing supervises Transom."""
     config.canonical(path)
     image = BootImage(scratch / "iso")
-    _load_transom(image, path.name, path, config.mentioned_files(path), supervised=False)
+    _load_transom(image, path.name, path, supervised=False)
     return image.write(scratch / "boot.iso", supervised=False)

@@ -74,8 +74,8 @@ def started_guests(settings: dict[str, dict[str, str]], folder: Path) -> list[Gu
     ]
 
 
-def describe(host: Host, guests: Sequence[Guest]) -> tuple[str, dict[str, Path]]:
-    """A configuration for the guests, and the files that it names."""
+def generate(host: Host, guests: Sequence[Guest], folder: Path) -> Path:
+    """Writes a configuration for the guests into the folder, beside links to their files."""
     settings = {"mitigations": "on" if host.mitigations else "off"} | dict(host.settings)
     lines = ["[host]", *(f"{key} = {value}" for key, value in settings.items())]
     names: dict[Path, str] = {}
@@ -87,4 +87,8 @@ def describe(host: Host, guests: Sequence[Guest]) -> tuple[str, dict[str, Path]]
         if guest.cmdline:
             lines.append(f"cmdline = {guest.cmdline}")
         lines += [f"vcpus = {guest.vcpus}", f"memory = {guest.memory // MIB}M"]
-    return "\n".join(lines) + "\n", {name: path for path, name in names.items()}
+    for path, name in names.items():
+        (folder / name).symlink_to(path.absolute())
+    config = folder / "default.conf"
+    config.write_text("\n".join(lines) + "\n")
+    return config

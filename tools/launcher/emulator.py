@@ -1,6 +1,6 @@
 """A running emulator: its serial line, its standard output and its log.
 
-    with scratch_dir() as scratch, start(boot.for_guests(machine, host, guests, scratch)) as running:
+    with start(boot.for_guests(machine, host, guests, scratch)) as running:
         running.wait_for(rb"done", timeout=60)
         print(running.serial, running.lines)
 
@@ -117,7 +117,7 @@ class Emulator:
     def guest_status(self) -> int:
         """Once `ended`: the status with which the machine turned itself off. Raises otherwise."""
         returncode = self._process.wait()
-        status = self._kind.guest_status(returncode, self.log)
+        status: int | None = self._kind.guest_status(returncode, self.log)
         if status is not None:
             return status
         killed = f"killed by a signal ({signal.strsignal(-returncode)})" if returncode < 0 else None

@@ -52,9 +52,24 @@ def run(command: Command, *, cwd: Path | None = None, check: bool = True) -> str
     return output
 
 
-def run_aloud(command: Command, *, cwd: Path | None = None) -> bool:
+def run_aloud(command: Command) -> bool:
     """Shows the command's output on standard error, and tells whether it succeeded."""
-    result = subprocess.run(
-        command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=False
-    )
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=False)
     return result.returncode == 0
+
+
+def run_job(command: Command, *, cwd: Path) -> bool:
+    """Like `run_aloud`, and ends all of the command's processes when the launcher is stopped."""
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=sys.__stderr__,
+        start_new_session=True,
+        preexec_fn=die_with_launcher(),
+    ) as job:
+        try:
+            return job.wait() == 0
+        except BaseException:
+            os.killpg(job.pid, signal.SIGKILL)
+            raise

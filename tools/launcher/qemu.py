@@ -45,7 +45,7 @@ def failure(log: str) -> str | None:
 
 
 def guest_status(returncode: int, log: str) -> int | None:
-    """The status that the software on the machine chose, or None if QEMU ended for another cause."""
+    """The status that the software on the machine chose, or None if QEMU failed."""
     if returncode < 0 or failure(log):
         return None
     # isa-debug-exit ends QEMU with 2 * value + 1.
