@@ -23,8 +23,8 @@ struct vm_config {
     struct config_file kernel, initrd;
     const char *cmdline;
     unsigned vcpus, weight;
-    uint64_t memory; /* a multiple of FRAME_SIZE */
-    unsigned memory_line;
+    uint64_t memory;      /* a multiple of FRAME_SIZE */
+    unsigned memory_line; /* the section's, if the key is absent */
     bool autostart;
 };
 
@@ -36,8 +36,14 @@ struct config {
     unsigned error_count;
 };
 
+#define CONFIG_NO_SUCH_FILE "no such file"
+
+/* However bad the file, its messages fit the log together. */
+#define CONFIG_MESSAGE_SIZE 400
+#define CONFIG_MAX_MESSAGES (MAX_VMS + 41)
+
 struct config_source {
-    /* Fills in `bytes` and `size`, or returns why it cannot, such as "no such file". */
+    /* Fills in `bytes` and `size`, or returns why it cannot, such as CONFIG_NO_SUCH_FILE. */
     const char *(*open)(struct config_source *source, struct config_file *file);
     /* One whole message, such as `lab.conf:7: vm "web": ...`, without a newline. */
     void (*report)(struct config_source *source, const char *message);
@@ -45,9 +51,9 @@ struct config_source {
 
 /* Parses `text`, opens each VM's files and checks that it could boot from them. What is wrong is
  * reported and counted; the rest stays usable. `config` points into `text`, which is changed in
- * place and needs no terminator. Touches no file of more than MAX_CONFIG_SIZE. */
+ * place and needs no terminator. It is left untouched if `size` exceeds MAX_CONFIG_SIZE. */
 void config_load(struct config *config, const char *name, char *text, size_t size,
                  struct config_source *source);
 
-/* The canonical form. */
+/* The canonical form of [host] and of each valid VM, which parses to the same settings. */
 void config_print(const struct config *config, struct sink *out);

@@ -1,0 +1,1 @@
+transom_library(hv_config encoding.c parse.c print.c report.c schema.c span.c value.c)
