@@ -41,12 +41,16 @@ struct task {
     _Atomic unsigned cpu;
     const struct task_ops *ops;
     struct list link;
+    unsigned weight;
+    bool woken;         /* it waits because it has woken, not because its turn was cut short */
     int64_t slice_left; /* these three in host ticks */
     uint64_t run_time;  /* up to the start of its current turn */
     uint64_t turn_start;
 };
 
-/* The task starts blocked. */
+#define TASK_DEFAULT_WEIGHT 100
+
+/* The task starts blocked, with the default weight. */
 void task_init(struct task *task, const struct task_ops *ops, unsigned cpu);
 
 /* Sets bits, and gets the task to see them soon. From any CPU, under any lock but a run queue's. */

@@ -1,0 +1,1 @@
+transom_library(hv_sched policy.c sched.c timer.c)

@@ -1,0 +1,1 @@
+transom_library(hv_x86 speculation.c)
