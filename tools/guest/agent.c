@@ -230,7 +230,6 @@ static void prepare_line(void)
     if (tcgetattr(STDIN_FILENO, &settings) != 0)
         err(EXIT_FAILURE, "standard input must be the serial line");
     cfmakeraw(&settings);
-    cfsetspeed(&settings, B115200);
     if (tcsetattr(STDIN_FILENO, TCSAFLUSH, &settings) != 0)
         err(EXIT_FAILURE, "cannot set up the serial line");
 }

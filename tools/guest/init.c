@@ -5,11 +5,13 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -43,6 +45,16 @@ static void prepare_file_systems(void)
     link_at("/dev/stdin", "/proc/self/fd/0");
     link_at("/dev/stdout", "/proc/self/fd/1");
     link_at("/dev/stderr", "/proc/self/fd/2");
+}
+
+static void start_loopback(void)
+{
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    int control = socket(AF_INET, SOCK_DGRAM, 0);
+
+    if (control < 0 || ioctl(control, SIOCSIFFLAGS, &request) != 0)
+        warn("cannot start the loopback interface");
+    close(control);
 }
 
 /* Process 1 keeps /dev/console open meanwhile, so nothing that was typed ahead is discarded. */
@@ -104,6 +116,7 @@ int main(void)
     sigaddset(&signals, SIGNAL_REBOOT);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     prepare_file_systems();
+    start_loopback();
 
     int ending = reap_until_the_end(start_script(&signals), &signals);
 

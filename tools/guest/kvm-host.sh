@@ -4,7 +4,7 @@
 
 fail() {
     transom-event error "$@"
-    exit 1
+    exec sleep inf
 }
 
 run_guest() {
@@ -29,7 +29,7 @@ for module in /modules/*; do
 done
 [ -e /dev/kvm ] || fail "KVM did not start: $(dmesg | tail -n 1)"
 
-stty raw -echo 115200
+stty raw -echo
 cd /guests || exit
 set -- *
 for name; do
@@ -47,3 +47,5 @@ else
     wait
 fi
 transom-event exit "$(grep -m 1 -vx 0 /statuses || echo 0)"
+# The launcher ends the machine. Powering off would print a line that is no guest's.
+exec sleep inf

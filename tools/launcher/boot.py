@@ -22,6 +22,8 @@ class Boot:
 
     machine: Machine
     iso: Path
+    under: str
+    may_reset: bool = False  # only a bare Linux resets the machine on purpose
 
 
 def encode_name(name: str) -> str:
@@ -61,7 +63,7 @@ def _kvm_host(machine: Machine, host: Host, guests: Sequence[Guest], scratch: Pa
     kernel = debian_kernel(host.kernel)
     initrd = kvm.host_initramfs(machine, kernel, guests, scratch).write(scratch / "kvm-host.cpio")
     # The guests share the serial line with their host, which may use it only to panic.
-    cmdline = f"console=ttyS0 loglevel=1 cryptomgr.notests {machine.bare_linux_flags()}"
+    cmdline = f"console=ttyS0,115200 loglevel=1 cryptomgr.notests {machine.bare_linux_flags()}"
     if not host.mitigations:
         cmdline += " mitigations=off"
     return Guest("host", kernel.image, initrd, cmdline)
@@ -82,7 +84,8 @@ def for_guests(machine: Machine, host: Host, guests: Sequence[Guest], scratch: P
         _load_bare(image, guests[0])
     else:
         raise UsageError(f"--under {host.under} cannot start {len(guests)} VMs")
-    return Boot(machine, image.write(scratch / "boot.iso", supervised=True))
+    may_reset = host.under == "none" and kernel_format.is_bzimage(guests[0].kernel)
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), host.under, may_reset)
 
 
 def for_config(machine: Machine, host: Host, path: Path, scratch: Path) -> Boot:
@@ -93,7 +96,7 @@ def for_config(machine: Machine, host: Host, path: Path, scratch: Path) -> Boot:
         return for_guests(machine, host, config.started_guests(settings, path.parent), scratch)
     image = _new_image(machine, scratch)
     _load_transom(image, str(path), path, supervised=True)
-    return Boot(machine, image.write(scratch / "boot.iso", supervised=True))
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), host.under)
 
 
 def for_server(path: Path, scratch: Path) -> Path:

@@ -94,7 +94,7 @@ def run(args: Namespace) -> int:
         with emulator.start(plan) as running, _time_limit(args.timeout, lambda: ""):
             say(f"booting the {machine.on} machine")
             supervisor = Supervisor(running, guest_must_start=not args.config)
-            return console.attach(running, supervisor, under_transom=host.under == "transom")
+            return console.attach(running, supervisor)
 
 
 def exec_(args: Namespace) -> int:

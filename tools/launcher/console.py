@@ -20,7 +20,8 @@ PROMPT = re.compile(rb"(?:^|\n)[^[\n]*(?:[#$]|login:) ")
 PROMPT_WINDOW = 256
 
 
-def _relay(emulator: Emulator, supervisor: Supervisor, *, wait_for_prompt: bool) -> None:
+def _relay(emulator: Emulator, supervisor: Supervisor) -> None:
+    wait_for_prompt = emulator.boot.under != "transom"
     keyboard = os.isatty(streams.STDIN)
     input_open = not streams.in_background()
     listening = False
@@ -50,11 +51,12 @@ def _relay(emulator: Emulator, supervisor: Supervisor, *, wait_for_prompt: bool)
             held = b""
 
 
-def attach(emulator: Emulator, supervisor: Supervisor, *, under_transom: bool) -> int:
+def attach(emulator: Emulator, supervisor: Supervisor) -> int:
     with ExitStack() as stack:
         if os.isatty(streams.STDIN) and not streams.in_background():
-            shell_hint = "Ctrl-] opens Transom's shell, and " if under_transom else ""
-            say(f"{shell_hint}Ctrl-\\ ends the emulator")
             stack.enter_context(streams.raw_terminal())
-        _relay(emulator, supervisor, wait_for_prompt=not under_transom)
+            under_transom = emulator.boot.under == "transom"
+            shell_hint = "Ctrl-] opens Transom's shell, and " if under_transom else ""
+            say(f"{shell_hint}Ctrl-\\ ends the emulator\r")
+        _relay(emulator, supervisor)
     return supervisor.status()

@@ -20,7 +20,6 @@ from pathlib import Path
 from launcher import bochs, packages, qemu
 from launcher.boot import Boot
 from launcher.errors import STATUS_TIMEOUT, LauncherError
-from launcher.machine import Machine
 from launcher.process import die_with_launcher
 
 CHUNK = 1 << 16
@@ -36,15 +35,14 @@ def tail(text: bytes | bytearray) -> str:
 class Emulator:
     """`pump` adds to `serial` and `lines`; a long-lived caller takes from them what it has used."""
 
-    def __init__(
-        self, machine: Machine, process: subprocess.Popen[bytes], line: socket.socket
-    ) -> None:
+    def __init__(self, boot: Boot, process: subprocess.Popen[bytes], line: socket.socket) -> None:
         assert process.stdout and process.stderr
+        self.boot = boot
         self.serial = bytearray()
         self.lines: list[str] = []  # standard output: supervisor events and Bochs's counters
         self.log = ""  # the end of standard error
         self.unsent = bytearray()
-        self._kind = bochs if machine.on == "intel" else qemu
+        self._kind = bochs if boot.machine.on == "intel" else qemu
         self._process = process
         self._line = line
         self._stdout, self._stderr = process.stdout, process.stderr
@@ -81,8 +79,6 @@ class Emulator:
     def _read_log(self) -> bytes:
         data = self._stderr.read(CHUNK)
         self.log = (self.log + data.decode(errors="replace"))[-LOG_LIMIT:]
-        if qemu.TRIPLE_FAULT in self.log:
-            self._process.kill()
         return data
 
     def _write_serial(self) -> None:
@@ -190,7 +186,9 @@ def start(boot: Boot) -> Iterator[Emulator]:
         else:
             packages.ensure(packages.QEMU)
             line, far_end = map(stack.enter_context, socket.socketpair())
-            command = qemu.command(boot.machine, boot.iso.name, far_end.fileno())
+            command = qemu.command(
+                boot.machine, boot.iso.name, far_end.fileno(), may_reset=boot.may_reset
+            )
             process = stack.enter_context(_spawned(command, boot.iso.parent, [far_end.fileno()]))
             far_end.close()
-        yield Emulator(boot.machine, process, line)
+        yield Emulator(boot, process, line)

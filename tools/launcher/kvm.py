@@ -1,5 +1,6 @@
 """The initramfs of a Linux host that runs the guests on Debian's stock QEMU and KVM."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,11 +35,11 @@ def _loadable_kernel(kernel: Path, scratch: Path) -> bytes:
     return converted.read_bytes()
 
 
-def _qemu_command(guest: Guest) -> list[str]:
+def _qemu_command(guest: Guest, console: str) -> list[str]:
     command = [str(QEMU), "-accel", "kvm", "-cpu", "host", "-M", "q35,smm=off,sata=off"]
     command += ["-nodefaults", "-display", "none", "-nic", "none", "-L", "/firmware"]
     command += ["-smp", str(guest.vcpus), "-m", f"{guest.memory // MIB}M"]
-    command += ["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"]
+    command += ["-chardev", f"{console},id=console", "-serial", "chardev:console"]
     command += ["-device", f"isa-debug-exit,iobase={EXIT_PORT},iosize=4"]
     command += ["-kernel", "kernel", "-append", guest.cmdline]
     return command + (["-initrd", "initrd"] if guest.initrd else [])
@@ -55,10 +56,13 @@ def host_initramfs(
         image.add_file(f"/firmware/{rom.name}", rom.read_bytes())
     for index, (name, module) in enumerate(kernel.modules(VENDOR_MODULE[machine.on]).items()):
         image.add_file(f"/modules/{index:02}-{name}.ko", module)
+    # On a terminal, "stdio" would turn on the translation of line ends.
+    console = "pipe,path=/dev/ttyS0" if len(guests) == 1 else "stdio"
     for guest in guests:
         folder = f"/guests/{guest.name}"
         image.add_file(f"{folder}/kernel", _loadable_kernel(guest.kernel, scratch))
         if guest.initrd:
             image.add_file(f"{folder}/initrd", guest.initrd.read_bytes())
-        image.add_file(f"{folder}/start", f"exec {shlex.join(_qemu_command(guest))}\n".encode())
+        start = f"exec {shlex.join(_qemu_command(guest, console))}\n"
+        image.add_file(f"{folder}/start", os.fsencode(start))
     return image

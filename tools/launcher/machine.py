@@ -17,7 +17,7 @@ MAX_CPUS = {"intel": 8, "amd": 255}
 MIN_NODE_MEMORY = 32 * MIB
 
 # These skip work at boot, and tell the kernel nothing about the machine.
-LINUX_CMDLINE = "console=ttyS0 quiet cryptomgr.notests"
+LINUX_CMDLINE = "console=ttyS0,115200 quiet cryptomgr.notests"
 
 
 @dataclass(frozen=True)

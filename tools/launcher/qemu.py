@@ -7,7 +7,6 @@ from launcher.machine import EXIT_PORT, MIB, SUPERVISOR_PORT, Machine
 
 DEFAULT_CPU = "max"
 
-# QEMU resets the machine after logging this, and would boot into the same fault for ever.
 TRIPLE_FAULT = "Triple fault"
 COMPLAINT = re.compile(r"^qemu[\w-]*: (?!warning).*", re.MULTILINE)
 
@@ -24,8 +23,10 @@ def _numa_options(machine: Machine) -> list[str]:
     return options
 
 
-def command(machine: Machine, iso_name: str, serial_descriptor: int) -> list[str]:
-    words = ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-M", "q35", "-d", "cpu_reset"]
+def command(
+    machine: Machine, iso_name: str, serial_descriptor: int, *, may_reset: bool
+) -> list[str]:
+    words = ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-M", "q35"]
     words += ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"]
     words += ["-cpu", machine.cpu_model or DEFAULT_CPU, "-m", f"{machine.memory // MIB}M"]
     words += ["-smp", f"{machine.cpus},sockets={machine.cpus}"]
@@ -35,6 +36,9 @@ def command(machine: Machine, iso_name: str, serial_descriptor: int) -> list[str
     words += ["-chardev", "file,id=supervisor,path=/dev/stdout"]
     words += ["-device", f"isa-debugcon,iobase={SUPERVISOR_PORT},chardev=supervisor"]
     words += ["-device", f"isa-debug-exit,iobase={EXIT_PORT},iosize=4"]
+    if not may_reset:
+        # Otherwise a triple fault would boot into the same fault for ever, without a word.
+        words += ["-no-reboot", "-d", "cpu_reset"]
     return words + (_numa_options(machine) if machine.nodes > 1 else [])
 
 

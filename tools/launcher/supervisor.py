@@ -74,7 +74,9 @@ class Supervisor:
     def status(self) -> int:
         """Once `finished`: the status of the run. Raises if something failed."""
         if self._status is None and self._end_at is None:
-            self._status = self._emulator.guest_status()
+            status = self._emulator.guest_status()
+            # A host reports the end and halts. Only a bare guest may turn the machine off.
+            self._status = status if self._emulator.boot.under == "none" else None
         if self._cause and (self._panicked or self._status in (None, STATUS_FAILURE)):
             raise LauncherError(self._cause)
         if self._status is None or self._status == STATUS_FAILURE:
