@@ -65,6 +65,7 @@ enum emulate_outcome {
 struct emulate_result {
     enum emulate_outcome outcome;
     uint8_t length;
+    bool iterated; /* with EMULATE_AGAIN: a REP has advanced, which owes a #DB when TF is set */
     struct exception exception;
     uint64_t value; /* for EMULATE_CR_WRITE */
 };
