@@ -38,4 +38,6 @@ function(transom_guest name)
     add_dependencies(guests guest_${name})
 endfunction()
 
-transom_guest(hello hello.c)
+foreach(name apic chipset debug events hello msr timer xsave)
+    transom_guest(${name} ${name}.c)
+endforeach()
