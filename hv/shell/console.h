@@ -12,8 +12,8 @@ struct console_line;
 /* Before console_start(). NULL when there is no memory. `name` must last. */
 [[nodiscard]] struct console_line *console_add_line(const char *name, struct account *account);
 
-/* Gets `request` made of `task` when a call below that failed can succeed. After a call with NULL
- * returns, the old task is not touched. */
+/* Gets `request` made of `task` when a call below that failed can succeed, and once at the
+ * start. After a call with NULL returns, the old task is not touched. */
 void console_line_listen(struct console_line *line, struct task *task, uint32_t request);
 
 /* The VM's side, one CPU at a time. False when there is no room, or no input. */
@@ -26,5 +26,8 @@ void console_start(void);
 /* From the driver's interrupt. */
 void console_interrupt(void);
 
-/* From any CPU: shows all that is buffered, then calls host_power_off(). */
+/* From any CPU: as Ctrl-], once all that is buffered has been shown. For when no VM is left. */
+void console_open_shell(void);
+
+/* From any CPU: shows all that is buffered, then calls host_power_off() with the first status. */
 void console_power_off(unsigned status);
