@@ -4,12 +4,10 @@ import re
 from pathlib import Path
 
 from launcher import packages
-from launcher.bochs_build import BUILD_PACKAGES, MSRS, Bochs, ensure_bochs
+from launcher.bochs_build import MSRS, Bochs, ensure_bochs
 from launcher.machine import MIB, Machine
 from launcher.process import say
 from launcher.workspace import cache_dir
-
-PACKAGES = packages.BOCHS_ROMS + BUILD_PACKAGES
 
 DEFAULT_CPU = "corei7_icelake_u"
 # This model has no SPP, which Debian 12's own Bochs gets wrong.
@@ -21,7 +19,7 @@ COMPLAINT = re.compile(r">>PANIC<< (.*)")
 
 
 def ensure() -> Bochs:
-    packages.ensure(PACKAGES)
+    packages.ensure(packages.BOCHS)
     return ensure_bochs(cache_dir(), say)
 
 
@@ -41,7 +39,7 @@ clock: sync=none, time0=utc
 pci: enabled=1, chipset=i440fx
 ata0-master: type=cdrom, path={iso_name}, status=inserted
 boot: cdrom
-com1: enabled=1, mode=socket-client, dev=127.0.0.1:{serial_port}
+com{machine.com_port}: enabled=1, mode=socket-client, dev=127.0.0.1:{serial_port}
 port_e9_hack: enabled=1
 speaker: enabled=0
 panic: action=fatal

@@ -23,7 +23,12 @@ class Boot:
     machine: Machine
     iso: Path
     under: str
-    may_reset: bool = False  # only a bare Linux resets the machine on purpose
+    linux: bool = False  # whether the guests are Linux; not worked out under Transom
+
+    @property
+    def may_reset(self) -> bool:
+        """Only a bare Linux resets the machine on purpose."""
+        return self.under == "none" and self.linux
 
 
 def encode_name(name: str) -> str:
@@ -39,10 +44,10 @@ def _new_image(machine: Machine, scratch: Path) -> BootImage:
     return image
 
 
-def _load_transom(image: BootImage, name: str, conf: Path, *, supervised: bool) -> None:
+def _load_transom(image: BootImage, conf: Path, *, supervised: bool) -> None:
     options = [f"supervisor={SUPERVISOR_PORT:#x}"] if supervised else []
     image.command("multiboot2", image.add("transom.elf", build.hypervisor()), *options)
-    image.command("module2", "--nounzip", image.add("transom.conf", conf), encode_name(name))
+    image.command("module2", "--nounzip", image.add("config", conf), encode_name(conf.name))
     for index, (written, path) in enumerate(config.mentioned_files(conf).items()):
         image.command("module2", "--nounzip", image.add(f"file{index}", path), encode_name(written))
 
@@ -69,39 +74,46 @@ def _kvm_host(machine: Machine, host: Host, guests: Sequence[Guest], scratch: Pa
     return Guest("host", kernel.image, initrd, cmdline)
 
 
+def _on_transom(machine: Machine, path: Path, scratch: Path) -> Boot:
+    machine = replace(machine, com_port=config.com_port(path))
+    image = _new_image(machine, scratch)
+    _load_transom(image, path, supervised=True)
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), "transom")
+
+
 def for_guests(machine: Machine, host: Host, guests: Sequence[Guest], scratch: Path) -> Boot:
     """Each guest's command line is used as it is: see `Machine.bare_linux_flags`."""
-    if host.under == "kvm":
-        machine = replace(machine, memory=machine.memory + kvm.HOST_MEMORY)
-    image = _new_image(machine, scratch)
     if host.under == "transom":
         path = config.generate(host, guests, scratch)
-        config.canonical(path)
-        _load_transom(image, path.name, path, supervised=True)
-    elif host.under == "kvm" and guests:
-        _load_bare(image, _kvm_host(machine, host, guests, scratch))
-    elif len(guests) == 1:
-        _load_bare(image, guests[0])
-    else:
+        try:
+            config.canonical(path)
+        except config.ConfigError as error:
+            raise UsageError(error.errors) from error
+        return _on_transom(machine, path, scratch)
+    if not guests or (host.under == "none" and len(guests) > 1):
         raise UsageError(f"--under {host.under} cannot start {len(guests)} VMs")
-    may_reset = host.under == "none" and kernel_format.is_bzimage(guests[0].kernel)
-    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), host.under, may_reset)
+    on_the_machine = guests[0]
+    if host.under == "kvm":
+        machine = replace(machine, memory=machine.memory + kvm.HOST_MEMORY)
+        on_the_machine = _kvm_host(machine, host, guests, scratch)
+    image = _new_image(machine, scratch)
+    _load_bare(image, on_the_machine)
+    linux = all(kernel_format.is_bzimage(guest.kernel) for guest in guests)
+    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), host.under, linux)
 
 
 def for_config(machine: Machine, host: Host, path: Path, scratch: Path) -> Boot:
     """Transom gets the file as it is, errors and all. For other hosts it must be valid."""
-    if host.under != "transom":
-        settings = config.sections(config.canonical(path))
-        host = replace(host, mitigations=settings["host"]["mitigations"] == "on")
-        return for_guests(machine, host, config.started_guests(settings, path.parent), scratch)
-    image = _new_image(machine, scratch)
-    _load_transom(image, str(path), path, supervised=True)
-    return Boot(machine, image.write(scratch / "boot.iso", supervised=True), host.under)
+    if host.under == "transom":
+        return _on_transom(machine, path, scratch)
+    settings = config.sections(config.canonical(path))
+    host = replace(host, mitigations=settings["host"]["mitigations"] == "on")
+    return for_guests(machine, host, config.started_guests(settings, path.parent), scratch)
 
 
 def for_server(path: Path, scratch: Path) -> Path:
     """An ISO for a real server, where nothing supervises Transom."""
     config.canonical(path)
     image = BootImage(scratch / "iso")
-    _load_transom(image, path.name, path, supervised=False)
+    _load_transom(image, path, supervised=False)
     return image.write(scratch / "boot.iso", supervised=False)

@@ -1,5 +1,7 @@
 """Builds targets of the CMake presets, each preset's folder under its own lock."""
 
+import os
+import re
 from pathlib import Path
 
 from launcher import packages
@@ -7,14 +9,24 @@ from launcher.process import run, say
 from launcher.workspace import ROOT, build_dir, locked
 
 
+def _configured_here(folder: Path) -> bool:
+    """A folder that was moved or copied with the checkout would still build the old one."""
+    if not (folder / "build.ninja").exists():
+        return False
+    cache = os.fsdecode((folder / "CMakeCache.txt").read_bytes())
+    places = dict(re.findall(r"^CMAKE_(\w+):INTERNAL=(/.*)", cache, re.MULTILINE))
+    recorded = [Path(places[name]).resolve() for name in ("HOME_DIRECTORY", "CACHEFILE_DIR")]
+    return recorded == [ROOT, folder.resolve()]
+
+
 def build(preset: str, *targets: str) -> Path:
     """Brings the targets, or all of them, up to date, and returns the preset's folder."""
     packages.ensure(packages.COMPILER + (packages.UNIT_TESTS if preset == "unit" else ()))
     folder = build_dir(preset)
     with locked(folder):
-        if not (folder / "build.ninja").exists():
+        if not _configured_here(folder):
             say(f"configuring {folder}")
-            run(["cmake", "--preset", preset, "-B", folder], cwd=ROOT)
+            run(["cmake", "--fresh", "--preset", preset, "-B", folder], cwd=ROOT)
         ninja = ["ninja", "-C", str(folder), *targets]
         if "no work to do" not in run([*ninja, "-n"], check=False):
             say(f"building {' '.join(targets) or 'everything'} in {folder}")

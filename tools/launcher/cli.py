@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from launcher import commands, config, environment, kernels, streams, suites
+from launcher import commands, config, environment, kernels, packages, streams, suites
 from launcher.errors import STATUS_FAILURE, STATUS_SIGNAL_BASE, LauncherError
 from launcher.machine import Machine
 from launcher.process import say
@@ -109,6 +109,7 @@ def _parser(arguments: Sequence[str]) -> ArgumentParser:
 
     bench_parser = command("bench", "measure Transom beside its peers")
     if arguments[:1] == ["bench"]:
+        packages.ensure(packages.ANY_BOOT + packages.VENV)
         environment.enter(arguments)
         from launcher import bench
 

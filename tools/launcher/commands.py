@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from launcher import bochs, boot, build, console, default_vm, emulator, execute, packages
+from launcher import boot, build, console, default_vm, emulator, execute, packages, streams
 from launcher.errors import STATUS_TIMEOUT, LauncherError, UsageError
 from launcher.initramfs import Initramfs, busybox_initramfs
 from launcher.kernels import DEFAULT_VERSION
@@ -43,8 +43,8 @@ def _prepare(args: Namespace) -> tuple[Machine, Host]:
     """Checks the options, then asks for all packages at once: one command installs them."""
     machine = Machine(args.on, args.cpus, args.nodes, args.memory, args.cpu_model)
     host = _host(args)
-    needed = [*packages.COMPILER, *packages.ISO, *packages.BUSYBOX]
-    needed += bochs.PACKAGES if machine.on == "intel" else ()
+    needed = [*packages.COMPILER, *packages.ISO]
+    needed += packages.BOCHS if machine.on == "intel" else ()
     needed += packages.QEMU if machine.on == "amd" or host.under == "kvm" else ()
     packages.ensure(needed)
     return machine, host
@@ -105,6 +105,9 @@ def exec_(args: Namespace) -> int:
     with scratch_dir() as scratch:
         plan = _default_boot(machine, host, execute.initramfs(command, args.file), scratch)
         with emulator.start(plan) as running:
+            # A program that reads standard error should find only the command's there.
+            if os.isatty(streams.STDERR):
+                say(f"booting the {machine.on} machine")
             supervisor = Supervisor(running, guest_must_start=True)
             with _time_limit(args.timeout, lambda: f"\n{supervisor.recent_text()}".rstrip()):
                 return execute.attach(running, supervisor)

@@ -11,7 +11,7 @@ from launcher import build
 from launcher.errors import LauncherError, UsageError
 from launcher.machine import MIB, Guest, Host
 
-SIZE = re.compile(r"(\d+(?:\.\d+)?) *([kmgt])(?:i?b)?", re.IGNORECASE)
+SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])(?:i?b)?", re.IGNORECASE)
 
 
 def parse_size(text: str) -> int:
@@ -21,16 +21,23 @@ def parse_size(text: str) -> int:
     return int(Decimal(size[1]) * 1024 ** ("kmgt".index(size[2].lower()) + 1))
 
 
+class ConfigError(LauncherError):
+    """A configuration has errors. The status is transom-check's."""
+
+    def __init__(self, config: Path, errors: str) -> None:
+        super().__init__(f"{config} cannot be used:\n{errors}", status=1)
+        self.errors = errors
+
+
 def _check(config: Path, *options: str) -> bytes:
     result = subprocess.run(
-        [build.checker(), *options, config],
+        [build.checker(), *options, config.absolute()],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=False,
     )
     if result.returncode != 0:
-        errors = os.fsdecode(result.stderr).rstrip()
-        raise LauncherError(f"{config} cannot be used:\n{errors}", status=1)
+        raise ConfigError(config, os.fsdecode(result.stderr).rstrip())
     return result.stdout
 
 
@@ -56,6 +63,14 @@ def sections(canonical_text: str) -> dict[str, dict[str, str]]:
             quoted = key != "cmdline" and value[:1] in ('"', "'")
             section[key] = value[1:-1] if quoted else value
     return found
+
+
+def com_port(config: Path) -> int:
+    """The number of the console's serial port, or 1 if the file has errors."""
+    try:
+        return int(sections(canonical(config))["host"]["console"].removeprefix("com"))
+    except ConfigError:
+        return 1
 
 
 def started_guests(settings: dict[str, dict[str, str]], folder: Path) -> list[Guest]:

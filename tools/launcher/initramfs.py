@@ -12,14 +12,17 @@ from pathlib import Path, PurePosixPath
 
 from launcher import build, packages
 from launcher.errors import STATUS_NOT_FOUND, LauncherError, UsageError
-from launcher.process import run
+from launcher.machine import GIB
+from launcher.process import run, say
+from launcher.workspace import cached
 
-BUSYBOX = Path("/bin/busybox")
+BUSYBOX = "/bin/busybox"
 LOADER_CACHE = Path("/etc/ld.so.cache")
 MOUNT_POINTS = ("/dev", "/proc", "/sys")
 CONSOLE_DEVICE = (5, 1)
 ELF_MAGIC = b"\x7fELF"
 SHEBANG_LIMIT = 256
+MAX_COPIED_GIB = 1  # Linux takes its initramfs below 2 GiB
 INTERACTIVE_SHELL = "exec sh -i"
 
 
@@ -36,7 +39,7 @@ def _shared_libraries(program: Path) -> list[Path]:
     listing = run(["ldd", program], check=False)
     if missing := re.findall(r"(\S+) => not found", listing):
         raise LauncherError(f"{program} needs {missing[0]}, which is missing", STATUS_NOT_FOUND)
-    return [Path(name) for name in re.findall(r"(?:=> |\t)(/.*) \(0x[0-9a-f]+\)", listing)]
+    return [Path(name) for name in re.findall(r"\t(?:.* => )?(.*/.*) \(0x[0-9a-f]+\)", listing)]
 
 
 def _interpreters(first_line: bytes) -> list[Path]:
@@ -56,6 +59,7 @@ class Initramfs:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[int, bytes]] = {}
         self._copied: set[Path] = set()
+        self._copied_bytes = 0
 
     def __contains__(self, path: str) -> bool:
         return path in self._entries
@@ -82,6 +86,7 @@ class Initramfs:
         named, real = Path(os.path.abspath(path)), Path(os.path.realpath(path))
         if any(place.is_relative_to(point) for place in (named, real) for point in MOUNT_POINTS):
             raise UsageError(f"{path}: the guest mounts its own {', '.join(MOUNT_POINTS)}")
+        self._add_detours(path)
         if real.is_dir():
             self._copy_directory(named)
             return
@@ -94,6 +99,12 @@ class Initramfs:
             self._copied.add(real)
             self._copy_file(real)
 
+    def _add_detours(self, path: Path) -> None:
+        """The path a/../b leads to b only if there is a folder a."""
+        for parent in path.parents:
+            if parent.name == ".." and (detour := os.path.abspath(parent.parent)) not in self:
+                self.add_directory(detour)
+
     def _copy_directory(self, folder: Path) -> None:
         self.add_directory(str(folder), stat.S_IMODE(folder.stat().st_mode))
         for child in sorted(folder.iterdir()):
@@ -104,6 +115,9 @@ class Initramfs:
 
     def _copy_file(self, path: Path) -> None:
         try:
+            self._copied_bytes += path.stat().st_size
+            if self._copied_bytes > MAX_COPIED_GIB * GIB:
+                raise UsageError(f"{path}: the files to copy come to more than {MAX_COPIED_GIB}G")
             content = path.read_bytes()
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from error
@@ -125,9 +139,18 @@ class Initramfs:
         return path
 
 
+def busybox() -> Path:
+    """Unpacked, because installing the static BusyBox would remove the computer's own."""
+
+    def download(folder: Path) -> None:
+        say("downloading BusyBox")
+        packages.unpack("busybox-static", folder)
+
+    return cached("busybox", download) / "bin/busybox"
+
+
 def busybox_applets() -> list[str]:
-    packages.ensure(packages.BUSYBOX)
-    return [name for name in run([BUSYBOX, "--list"]).split() if name != BUSYBOX.name]
+    return [name for name in run([busybox(), "--list"]).split() if name != "busybox"]
 
 
 def busybox_initramfs(
@@ -145,8 +168,8 @@ def busybox_initramfs(
     image.add_directory("/tmp", 0o1777)
     image.add_console()
     for applet in busybox_applets():
-        image.add_link(f"/bin/{applet}", str(BUSYBOX))
-    image.add_link("/usr/bin/env", str(BUSYBOX))
+        image.add_link(f"/bin/{applet}", BUSYBOX)
+    image.add_link("/usr/bin/env", BUSYBOX)
     image.add_file("/etc/passwd", b"root:x:0:0:root:/root:/bin/sh\n", 0o644)
     image.add_file("/etc/group", b"root:x:0:\n", 0o644)
     for file in files:
@@ -155,7 +178,7 @@ def busybox_initramfs(
         image.add_file(f"/bin/{name}", program.read_bytes())
         for library in _shared_libraries(program):
             image.copy(library)
-    image.add_file(str(BUSYBOX), BUSYBOX.read_bytes())
+    image.add_file(BUSYBOX, busybox().read_bytes())
     image.add_file("/init", build.guest_program("transom-init").read_bytes())
     image.add_file("/etc/transom/rc", os.fsencode(f"{script}\n"))
     return image

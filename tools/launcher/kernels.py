@@ -38,6 +38,6 @@ class Kernel:
 def debian_kernel(version: str = DEFAULT_VERSION) -> Kernel:
     def download(folder: Path) -> None:
         say(f"downloading Debian's Linux {version}")
-        packages.unpack_dependency(METAPACKAGES[version], folder)
+        packages.unpack(METAPACKAGES[version], folder, metapackage=True)
 
     return Kernel(cached(f"linux-{version}", download))

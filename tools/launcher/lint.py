@@ -6,29 +6,39 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from launcher import build, environment, packages
-from launcher.process import Command, run_job, say
-from launcher.workspace import ROOT, build_dir
+from launcher import build, environment
+from launcher.process import Command, jobs, run_job, say
+from launcher.workspace import ROOT, scratch_dir
 
 PRESETS = ("image", "tools", "unit")
 SCRIPTS_WITHOUT_SUFFIX = (ROOT / "transom", ROOT / ".ci/run")
+GENERATED_FOLDER_MARKS = ("CMakeCache.txt", "pyvenv.cfg")
 
 
-def sources(*suffixes: str) -> Iterator[Path]:
-    builds = (ROOT / "build", build_dir(PRESETS[0]).parent)
-    for folder, children, names in os.walk(ROOT):
-        children[:] = sorted(
-            child for child in children if child[0] != "." and Path(folder, child) not in builds
-        )
+def _holds_sources(folder: Path) -> bool:
+    generated = any((folder / mark).exists() for mark in GENERATED_FOLDER_MARKS)
+    return not generated and not folder.name.startswith(".")
+
+
+def sources(*suffixes: str, root: Path = ROOT) -> Iterator[Path]:
+    for folder, children, names in os.walk(root):
+        children[:] = sorted(child for child in children if _holds_sources(Path(folder, child)))
         yield from (Path(folder, name) for name in sorted(names) if name.endswith(suffixes))
 
 
-def _tidy_file(source: Path, database: Path | None) -> bool:
-    if database is None:
-        say(f"{source} is compiled in no preset, so clang-tidy cannot check it")
-        return False
+def _compile_commands() -> dict[Path, object]:
+    """One for each file, from the first preset that has it: clang-tidy would try them all."""
+    commands: dict[Path, object] = {}
+    for preset in PRESETS:
+        for entry in json.loads((build.build(preset) / "compile_commands.json").read_text()):
+            commands.setdefault(Path(entry["file"]).resolve(), entry)
+    return commands
+
+
+def _tidy_file(database: Path, source: Path) -> bool:
     command: Command = ["clang-tidy", "--quiet", "-p", database, source]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if result.returncode != 0:
@@ -37,29 +47,31 @@ def _tidy_file(source: Path, database: Path | None) -> bool:
 
 
 def _clang_tidy() -> bool:
-    """Checks each file once, with the options of the first preset that compiles it."""
-    databases: dict[Path, Path] = {}
-    for preset in PRESETS:
-        folder = build.build(preset)
-        for entry in json.loads((folder / "compile_commands.json").read_text()):
-            databases.setdefault(Path(entry["file"]).resolve(), folder)
-    files = list(sources(".c"))
-    say(f"clang-tidy, on {len(files)} files")
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    try:
-        return all(list(pool.map(_tidy_file, files, map(databases.get, files))))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    commands, files = _compile_commands(), set(sources(".c"))
+    strays = sorted(files - commands.keys())
+    for stray in strays:
+        say(f"{stray} is compiled in no preset, so clang-tidy cannot check it")
+    # The largest go first, so that none is left running alone at the end.
+    queue = sorted(files & commands.keys(), key=lambda file: -file.stat().st_size)
+    say(f"clang-tidy, on {len(queue)} files")
+    with scratch_dir() as database:
+        (database / "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        pool = ThreadPoolExecutor(jobs())
+        try:
+            return all(list(pool.map(partial(_tidy_file, database), queue))) and not strays
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def run_checks() -> bool:
-    packages.ensure(packages.LINTERS)
     python = environment.python()
+    modules = list(sources(".py"))
+    annotated = [module for module in modules if not module.is_relative_to(ROOT / "tests")]
     commands: dict[str, Command] = {
         "clang-format": ["clang-format", "--dry-run", "--Werror", *sources(".c", ".h")],
-        "ruff check": [python, "-m", "ruff", "check", "--quiet"],
-        "ruff format": [python, "-m", "ruff", "format", "--check", "--quiet"],
-        "mypy": [python, "-m", "mypy"],
+        "ruff check": [python, "-m", "ruff", "check", "--quiet", *modules],
+        "ruff format": [python, "-m", "ruff", "format", "--diff", "--quiet", *modules],
+        "mypy": [python, "-m", "mypy", *annotated],
         "shellcheck": ["shellcheck", *SCRIPTS_WITHOUT_SUFFIX, *sources(".sh")],
     }
     results = {}

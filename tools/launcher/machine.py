@@ -30,6 +30,7 @@ class Machine:
     memory: int = 512 * MIB
     cpu_model: str | None = None
     ips: int = 50_000_000  # Bochs's instructions per emulated second, and so its TSC's rate
+    com_port: int = 1  # the serial port that is joined to the launcher
 
     def __post_init__(self) -> None:
         if not 1 <= self.cpus <= MAX_CPUS[self.on]:

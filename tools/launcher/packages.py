@@ -11,14 +11,17 @@ from launcher.errors import LauncherError
 from launcher.process import run, run_aloud, say
 from launcher.workspace import cache_dir, locked
 
-COMPILER = ("clang", "lld", "llvm", "nasm", "cmake", "ninja-build", "libc6-dev")
-ISO = ("grub-pc-bin", "grub-common", "xorriso")
-BUSYBOX = ("busybox-static",)
-QEMU = ("qemu-system-x86",)
-BOCHS_ROMS = ("bochsbios", "vgabios")
-UNIT_TESTS = ("libcmocka-dev", "libzydis-dev", "libclang-rt-14-dev")
-LINTERS = ("clang-format", "clang-tidy", "shellcheck")
-VENV = ("python3-venv",)
+_TABLE = Path(__file__).with_name("packages.txt").read_text()
+_GROUPS = {name: tuple(names.split()) for name, names in re.findall(r"(?m)^([a-z-]+):(.*)", _TABLE)}
+
+COMPILER = _GROUPS["compiler"]
+ISO = _GROUPS["iso"]
+QEMU = _GROUPS["qemu"]
+BOCHS = _GROUPS["bochs"]
+UNIT_TESTS = _GROUPS["unit-tests"]
+LINTERS = _GROUPS["linters"]
+VENV = _GROUPS["venv"]
+ANY_BOOT = COMPILER + ISO + QEMU + BOCHS
 
 APT_LOCK_SECONDS = 600
 
@@ -71,17 +74,18 @@ def ensure(names: Iterable[str]) -> None:
             _install(missing)
 
 
-def unpack_dependency(metapackage: str, folder: Path) -> None:
-    """Unpacks the package that `metapackage` stands for. apt's state is kept in the cache."""
+def unpack(name: str, folder: Path, *, metapackage: bool = False) -> None:
+    """Unpacks a package, or the one that a metapackage stands for. apt's state is in the cache."""
     state = cache_dir() / "apt"
     options = ["-o", f"Dir::State::Lists={state}/lists", "-o", f"Dir::Cache={state}"]
     with locked(state):
         (state / "lists/partial").mkdir(parents=True, exist_ok=True)
         update = run(["apt-get", *options, "-q", "update"], check=False)
-        depends = run(["apt-cache", *options, "depends", metapackage], check=False)
-        package = re.search(r"Depends: (\S+)", depends)
+        record = run(["apt-cache", *options, "show", "--no-all-versions", name], check=False)
+        field = "Depends" if metapackage else "Package"
+        package = re.search(rf"^{field}: ([^\s,]+)", record, re.MULTILINE)
         if not package:
-            raise LauncherError(f"apt's sources do not offer {metapackage}:\n{update}")
+            raise LauncherError(f"apt's sources do not offer {name}:\n{update}")
         run(["apt-get", *options, "download", package[1]], cwd=folder)
     (archive,) = folder.glob("*.deb")
     run(["dpkg-deb", "--extract", archive, folder])

@@ -6,7 +6,8 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from launcher.errors import LauncherError
@@ -15,10 +16,17 @@ Command = Sequence[str | Path]
 
 PR_SET_PDEATHSIG = 1
 FAILURE_LINES = 60
+# A container may see many more cores than it is allowed to use.
+MAX_JOBS = 4
 
 
 def say(message: str) -> None:
     print(f"launcher: {message}", file=sys.stderr, flush=True)
+
+
+def jobs() -> int:
+    """How many tests or checks to run at once."""
+    return min(len(os.sched_getaffinity(0)), MAX_JOBS)
 
 
 def die_with_launcher() -> Callable[[], None]:
@@ -32,6 +40,22 @@ def die_with_launcher() -> Callable[[], None]:
             os.kill(os.getpid(), signal.SIGKILL)
 
     return arm
+
+
+@contextmanager
+def if_killed(script: str, stdout: int = subprocess.DEVNULL) -> Iterator[None]:
+    """Has a guardian process run the shell script if the launcher dies inside the block."""
+    with subprocess.Popen(
+        ["sh", "-c", f"read -r _; {script}"],
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guardian:
+        try:
+            yield
+        finally:
+            guardian.kill()
 
 
 def run(command: Command, *, cwd: Path | None = None, check: bool = True) -> str:
@@ -69,7 +93,8 @@ def run_job(command: Command, *, cwd: Path) -> bool:
         preexec_fn=die_with_launcher(),
     ) as job:
         try:
-            return job.wait() == 0
+            with if_killed(f"kill -KILL -{job.pid}"):
+                return job.wait() == 0
         except BaseException:
             os.killpg(job.pid, signal.SIGKILL)
             raise

@@ -2,17 +2,22 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from launcher import bochs, build, environment, kernels, lint, packages
+from launcher import bochs, build, environment, initramfs, kernels, lint, packages
 from launcher.errors import LauncherError
-from launcher.process import run_job, say
+from launcher.process import jobs, run_job, say
 from launcher.workspace import ROOT
 
-JOBS = "2"
+
+@dataclass(frozen=True)
+class Suite:
+    run: Callable[[], bool]
+    packages: tuple[str, ...]
 
 
 def _ctest(preset: str) -> bool:
-    options = ["--output-on-failure", "--no-tests=error", "--parallel", JOBS]
+    options = ["--output-on-failure", "--no-tests=error", "--parallel", str(jobs())]
     return run_job(["ctest", *options], cwd=build.build(preset))
 
 
@@ -21,44 +26,48 @@ def _pytest(folder: str, *options: str) -> bool:
 
 
 def _unit() -> bool:
+    build.build("tools")
     launcher_passed = _pytest("tests/launcher", "--quiet")
     return _ctest("unit") and launcher_passed
 
 
 def _machine() -> bool:
-    packages.ensure(packages.QEMU + packages.ISO)
     return _ctest("image")
 
 
 def _system() -> bool:
     # Done here, so that no test's time limit has to cover a download or a build.
-    packages.ensure(packages.QEMU + packages.ISO + packages.BUSYBOX)
     build.build("image")
     build.build("tools")
     bochs.ensure()
+    initramfs.busybox()
     for version in kernels.METAPACKAGES:
         kernels.debian_kernel(version)
-    return _pytest("tests/system", "--verbose", "--numprocesses", JOBS, "--dist", "loadgroup")
+    options = ["--verbose", "--durations=10", f"--numprocesses={jobs()}", "--dist=loadgroup"]
+    return _pytest("tests/system", *options)
 
 
-SUITES: dict[str, Callable[[], bool]] = {
-    "lint": lint.run_checks,
-    "unit": _unit,
-    "machine": _machine,
-    "system": _system,
+_ALL_PRESETS = packages.COMPILER + packages.UNIT_TESTS
+
+SUITES = {
+    "lint": Suite(lint.run_checks, _ALL_PRESETS + packages.VENV + packages.LINTERS),
+    "unit": Suite(_unit, _ALL_PRESETS + packages.VENV),
+    "machine": Suite(_machine, packages.COMPILER + packages.ISO + packages.QEMU),
+    "system": Suite(_system, packages.ANY_BOOT + packages.VENV),
 }
 
 
 def _passes(name: str) -> bool:
     say(f"suite {name}")
     try:
-        return SUITES[name]()
+        return SUITES[name].run()
     except LauncherError as error:
         say(str(error))
         return False
 
 
 def run_suites(names: Sequence[str]) -> int:
+    packages.ensure(package for name in names for package in SUITES[name].packages)
     results = []
     for name in names:
         start = time.monotonic()

@@ -39,21 +39,22 @@ class Supervisor:
         self._cause: str | None = None
         self._status: int | None = None
         self._end_at: float | None = None
+        self._looked_at = 0.0
         self._recent = b""
         self._partial_line = b""
 
     @property
     def finished(self) -> bool:
-        return self._emulator.ended or (
-            self._end_at is not None and time.monotonic() > self._end_at
-        )
+        """It takes a look at the line after the deadline: the launcher may have been held up."""
+        return self._emulator.ended or (self._end_at is not None and self._looked_at > self._end_at)
 
     def recent_text(self) -> str:
         return tail(self._recent)
 
     def pump(self, watch: Sequence[tuple[int, int]]) -> tuple[bytes, list[int]]:
         """Returns what came on the serial line, and those of `watch` that have events."""
-        timeout = None if self._end_at is None else self._end_at - time.monotonic()
+        self._looked_at = time.monotonic()
+        timeout = None if self._end_at is None else self._end_at - self._looked_at
         ready = self._emulator.pump(timeout, watch)
         for line in self._emulator.lines:
             self._on_event(line)
