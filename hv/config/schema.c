@@ -1,6 +1,8 @@
 /* The sections and keys of the configuration. A new key is a field in config.h, a row here and a
  * row in docs/configuration.md. Rows are in the order of the canonical form. */
 #include "hv/config/parser.h"
+#include "hv/lib/string.h"
+#include "hv/loader/plan.h"
 
 #define MAX_WEIGHT 10000
 #define MAX_MEMORY (16 * KIB * GIB)
@@ -35,8 +37,23 @@ _Static_assert(MAX(ARRAY_SIZE(host_keys), ARRAY_SIZE(vm_keys)) <= SCHEMA_MAX_KEY
 static void finish_vm(struct parser *parser, void *object)
 {
     struct vm_config *vm = object;
+    char chars[CONFIG_MESSAGE_SIZE];
+    struct text why = text_over(chars, sizeof(chars));
+    struct plan plan;
 
     vm->memory_line = parser_line_of(parser, "memory");
+    if (!vm->kernel.name)
+        return;
+
+    const char *fault = plan_make(&plan, vm, &why.sink);
+
+    /* A refused `memory` has left the default in place, which the user did not ask for. */
+    if (fault && (vm->valid || strcmp(fault, "memory") != 0))
+        report_error(parser, parser_line_of(parser, fault), "%s", chars);
+    /* The default is for Linux. A Multiboot kernel would take it for an argument. */
+    if (plan.kernel.protocol == KERNEL_MULTIBOOT &&
+        parser_line_of(parser, "cmdline") == parser->section_line)
+        vm->cmdline = "";
 }
 
 #define KEYS(table) .keys = (table), .key_count = ARRAY_SIZE(table)

@@ -2,13 +2,18 @@
  * memory map and ACPI tables into its RAM, and gives the registers to start with. */
 #pragma once
 
-#include "hv/config/config.h"
+#include "hv/loader/plan.h"
 #include "hv/mem/stage2.h"
 #include "hv/x86/cpu.h"
 
+#define LOADER_STEP_BYTES (512 * KIB) /* the most that one step copies */
+
 /* Progress of one load. Zeroed, it is at the start. Its fields are the loader's. */
 struct loader {
-    uint64_t done;
+    unsigned stage, index;
+    uint64_t copied;
+    struct plan plan;
+    uint64_t page[PAGE_SIZE / sizeof(uint64_t)]; /* too large for the stack */
 };
 
 /* One step of bounded length: STATUS_BUSY until all is in place. `config` is valid, and the RAM was
