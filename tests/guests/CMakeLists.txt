@@ -38,6 +38,10 @@ function(transom_guest name)
     add_dependencies(guests guest_${name})
 endfunction()
 
-foreach(name apic chipset debug events hello msr timer xsave)
+foreach(name apic census chipset cpuid debug emulation ending events hello msr platform scan swap
+        timer xsave)
     transom_guest(${name} ${name}.c)
 endforeach()
+transom_guest(platform_pvh PVH platform.c)
+transom_guest(hostile hostile/main.c hostile/garbage.c hostile/legacy.asm)
+transom_guest(steady steady/main.c steady/state.c)

@@ -8,9 +8,6 @@
 #define VECTOR_PIC  0x20
 #define IOAPIC_PINS 24
 
-#define IER_THR_EMPTY BIT(1)
-#define MCR_OUT2      BIT(3)
-
 #define ICW1_INIT_WITH_ICW4 0x11
 #define ICW4_8086           0x01
 #define OCW2_EOI            0x20
@@ -18,16 +15,9 @@
 #define OCW3_READ_ISR       0x0b
 #define PIC_CASCADE_IRQ     2
 
-#define PIT_IRQ            0
-#define PIT_HZ             1193182
-#define PIT_COUNTER(n)     (0x40 + (n))
-#define PIT_CONTROL        0x43
-#define PIT_LOW_THEN_HIGH  0x30
-#define PIT_ONE_SHOT       0
-#define PIT_RATE_GENERATOR 2
-#define PORT_B             0x61
-#define PORT_B_GATE2       BIT(0)
-#define PORT_B_OUT2        BIT(5)
+#define PORT_B       0x61
+#define PORT_B_GATE2 BIT(0)
+#define PORT_B_OUT2  BIT(5)
 
 static _Atomic unsigned count, receiver;
 static unsigned line_pin;
@@ -161,15 +151,6 @@ static void level_pin_reaches_another_cpu_and_takes_its_eoi(void)
     release_line();
 }
 
-static void pit_program(unsigned counter, unsigned mode, unsigned milliseconds)
-{
-    uint16_t ticks = PIT_HZ * milliseconds / 1000;
-
-    outb(PIT_CONTROL, counter << 6 | PIT_LOW_THEN_HIGH | mode << 1);
-    outb(PIT_COUNTER(counter), ticks);
-    outb(PIT_COUNTER(counter), ticks >> 8);
-}
-
 /* Both bounds hold however long the vCPU is kept from running. */
 static void pit_counts_at_its_rate(void)
 {
@@ -179,7 +160,7 @@ static void pit_counts_at_its_rate(void)
     outb(PORT_B, PORT_B_GATE2);
 
     uint64_t before_start = rdtsc();
-    pit_program(2, PIT_ONE_SHOT, milliseconds);
+    pit_program(2, PIT_ONE_SHOT, PIT_TICKS(milliseconds));
     for (uint64_t after_start = rdtsc(), now = after_start; !(inb(PORT_B) & PORT_B_OUT2);
          now = rdtsc()) {
         if (!EXPECT(now - after_start <= expected + slack))
@@ -192,7 +173,7 @@ static void pit_ticks_through_the_ioapic(void)
 {
     count = 0;
     trap_set_handler(VECTOR_LINE, count_with_eoi);
-    pit_program(0, PIT_RATE_GENERATOR, 2);
+    pit_program(0, PIT_RATE_GENERATOR, PIT_TICKS(2));
     ioapic_route(acpi_isa_pin(PIT_IRQ), smp_apic_id(0), VECTOR_LINE);
     sti();
     EXPECT_SOON(count >= 5);
@@ -233,7 +214,7 @@ static void count_with_pic_eoi(struct trap_frame *)
 static void pit_wakes_the_cpu_through_extint(void)
 {
     trap_set_handler(VECTOR_PIC + PIT_IRQ, count_with_pic_eoi);
-    pit_program(0, PIT_RATE_GENERATOR, 2);
+    pit_program(0, PIT_RATE_GENERATOR, PIT_TICKS(2));
     pic_init(BIT(PIT_IRQ), APIC_EXTINT);
     while (count < 5)
         wait_for_interrupt();

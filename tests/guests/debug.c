@@ -29,11 +29,10 @@ static void on_debug(struct trap_frame *frame)
                      : "=&S"(between), "+a"(a_), "+c"(c_), "+d"(d_)::"rbx", "memory");             \
         EXPECT_EQ(seen.count, 1);                                                                  \
         EXPECT_EQ(seen.rip, between);                                                              \
-        EXPECT_EQ(seen.dr6 & DR6_CAUSES, causes);                                                  \
+        EXPECT_EQ(seen.dr6 &DR6_CAUSES, causes);                                                   \
     })
 
-#define EXPECT_STEP(instruction, a, c, d)                                                          \
-    EXPECT_DB_BETWEEN(SET_TF instruction, "", a, c, d, DR6_BS)
+#define EXPECT_STEP(instruction, a, c, d) EXPECT_DB_BETWEEN(SET_TF instruction, "", a, c, d, DR6_BS)
 
 static void debug_registers_start_clear(void)
 {

@@ -8,7 +8,7 @@
 #define FIRST_EXTENDED         2
 #define XCR0_UP_TO_AVX         (XCR0_X87 | XCR0_SSE | XCR0_AVX)
 #define XSAVEC_AVAILABLE       BIT(1)
-#define XSAVES_AVAILABLE BIT(3)
+#define XSAVES_AVAILABLE       BIT(3)
 
 static ALIGNED(64) uint8_t area[3 * PAGE_SIZE];
 

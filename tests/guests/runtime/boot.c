@@ -152,6 +152,17 @@ void boot_from_pvh(const void *information)
     run();
 }
 
+uint64_t boot_low_ram_end(void)
+{
+    for (unsigned i = 0; i < boot_info.region_count; i++) {
+        const struct boot_region *region = &boot_info.regions[i];
+
+        if ((uintptr_t)image_start - region->start < region->size)
+            return region->start + region->size;
+    }
+    check_abort("the memory map leaves out the image");
+}
+
 /* Returns what follows `key=`, or an empty string. */
 static const char *option_value(const char *key)
 {

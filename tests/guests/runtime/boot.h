@@ -38,6 +38,9 @@ bool boot_option_has(const char *key, const char *item);
 /* The decimal number in the command line's word `key=N`, or `fallback`. */
 uint64_t boot_number(const char *key, uint64_t fallback);
 
+/* The end of the RAM that holds the image. */
+uint64_t boot_low_ram_end(void);
+
 /* Called by start.asm. */
 _Noreturn void boot_from_multiboot(const void *information, uint32_t magic);
 _Noreturn void boot_from_pvh(const void *information);

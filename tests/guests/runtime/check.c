@@ -1,14 +1,14 @@
 #include "tests/guests/runtime/guest.h"
 
-#define EXIT_PORT 0xf4
-
 static const char *current = "guest";
 static _Atomic unsigned failures;
+static bool has_tests;
 
 void check_run(const char *name, void (*test)(void), bool possible, const char *requirement)
 {
     unsigned earlier_failures = failures;
 
+    has_tests = true;
     if (boot_option_has("without", name)) {
         printf("ABSENT %s: left out by the command line\n", name);
         return;
@@ -56,7 +56,11 @@ void check_abort(const char *why)
 
 void guest_exit(int status)
 {
+    if (has_tests || failures)
+        printf("END with %u failures\n", failures);
     console_flush();
+    while (boot_option_has("then", "idle"))
+        wait_for_interrupt();
     outl(EXIT_PORT, status);
     halt_forever();
 }

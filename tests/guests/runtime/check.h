@@ -4,6 +4,8 @@
  *   PASS name
  *   FAIL name: why        once for each expectation that does not hold, on any CPU
  *   ABSENT name: why      the CPU lacks the feature, or the command line has `without=name,...`
+ *
+ * The last line of a guest with tests is "END with N failures".
  */
 #pragma once
 
@@ -30,5 +32,5 @@ int check_status(void);
 /* Fails the current test and ends the guest. */
 _Noreturn void check_abort(const char *why);
 
-/* Ends the guest through port 0xf4. */
+/* Ends the guest through port 0xf4, or with `then=idle` leaves it to be inspected. */
 _Noreturn void guest_exit(int status);

@@ -13,6 +13,10 @@
 #define UART_LSR     5
 #define UART_SCRATCH 7
 
+#define IER_RECEIVED  0x01
+#define IER_THR_EMPTY 0x02
+#define MCR_OUT2      0x08
+
 void console_init(void);
 
 /* Knows %c, %s, %d, %u and %x, with the flags # and 0, a width, and l, ll or z. Ring 0 only. */

@@ -13,6 +13,7 @@
 #include "tests/guests/runtime/check.h"
 #include "tests/guests/runtime/clock.h"
 #include "tests/guests/runtime/console.h"
+#include "tests/guests/runtime/legacy.h"
 #include "tests/guests/runtime/paging.h"
 #include "tests/guests/runtime/smp.h"
 #include "tests/guests/runtime/string.h"

@@ -16,6 +16,9 @@
 #define NON_CANONICAL    BIT(63)
 #define POINTER(address) ((void *)(uintptr_t)(address))
 
+/* Beyond the RAM of a small guest, and no device's. */
+#define UNMAPPED_ADDRESS (2 * GIB)
+
 #define RFLAGS_TF BIT(8)
 #define RFLAGS_IF BIT(9)
 #define RFLAGS_RF BIT(16)
@@ -29,15 +32,19 @@
 #define CR0_CD BIT(30)
 #define CR0_PG BIT(31)
 
-#define CR4_DE      BIT(3)
-#define CR4_PAE     BIT(5)
-#define CR4_OSFXSR  BIT(9)
-#define CR4_LA57    BIT(12)
-#define CR4_VMXE    BIT(13)
-#define CR4_OSXSAVE BIT(18)
-#define CR4_PKE     BIT(22)
-#define CR4_CET     BIT(23)
-#define CR4_PKS     BIT(24)
+#define CR4_DE       BIT(3)
+#define CR4_PAE      BIT(5)
+#define CR4_OSFXSR   BIT(9)
+#define CR4_LA57     BIT(12)
+#define CR4_VMXE     BIT(13)
+#define CR4_SMXE     BIT(14)
+#define CR4_FSGSBASE BIT(16)
+#define CR4_OSXSAVE  BIT(18)
+#define CR4_SMEP     BIT(20)
+#define CR4_SMAP     BIT(21)
+#define CR4_PKE      BIT(22)
+#define CR4_CET      BIT(23)
+#define CR4_PKS      BIT(24)
 
 #define DR6_CLEAR   0xffff0ff0ULL
 #define DR6_B(n)    BIT(n)
@@ -89,8 +96,6 @@
 #define CPUID_TSC               0x15
 #define CPUID_KVM               0x40000000
 #define CPUID_TRANSOM           0x40000100
-#define CPUID_TRANSOM_VERSION   0x40000101
-#define CPUID_TRANSOM_INFO      0x40000102
 #define CPUID_EXTENDED          0x80000000
 #define CPUID_EXTENDED_FEATURES 0x80000001
 #define CPUID_POWER             0x80000007
