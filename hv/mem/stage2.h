@@ -1,6 +1,11 @@
-/* A VM's second-level page table (EPT or nested paging), and the one accessor for guest memory. */
+/* A VM's second-level page table (EPT or nested paging), and the one accessor for guest memory.
+ *
+ * Only stage2.c changes the table, under a lock for each VM. Look-ups take no lock. A change that
+ * takes something away starts a new generation, and what it took is reused only when every user
+ * has flushed for that generation or has left. */
 #pragma once
 
+#include "hv/lib/list.h"
 #include "hv/mem/heap.h"
 
 enum stage2_format {
@@ -14,10 +19,14 @@ struct stage2_options {
     bool small_code_pages; /* only 4 KiB pages may be executable (iTLB multihit) */
 };
 
-/* A vCPU, as the flush protocol sees it. Its fields are stage2.c's. */
+/* A vCPU, as the flush protocol sees it. Its owner sets `kick`; the other fields are stage2.c's. */
 struct stage2_user {
-    /* Makes the user call stage2_enter() or stage2_leave() soon. Must not wait. */
+    /* Makes the user call stage2_enter() or stage2_leave() soon. Runs under the stage2's lock, on
+     * any CPU, the user's own included. Must not wait. */
     void (*kick)(struct stage2_user *user);
+    _Atomic uint64_t entered; /* the oldest generation that it may be using */
+    uint64_t flushed;         /* the last one for which it was told to flush */
+    struct list link;
 };
 
 struct stage2;
@@ -33,7 +42,8 @@ void stage2_detach(struct stage2 *stage2, struct stage2_user *user);
 
 /* A user runs the guest and touches its memory only between these two, and may repeat
  * stage2_enter(). When that returns true, it must flush its CPU's translations before it next
- * enters the guest. Neither takes a lock. */
+ * enters the guest. That is so the first time, and after each new generation. The flush that a move
+ * to another CPU needs is the user's own business. Neither takes a lock. */
 [[nodiscard]] bool stage2_enter(struct stage2 *stage2, struct stage2_user *user);
 void stage2_leave(struct stage2 *stage2, struct stage2_user *user);
 
@@ -46,9 +56,33 @@ enum stage2_fault {
 /* Handles an EPT violation or a nested page fault. */
 enum stage2_fault stage2_handle_fault(struct stage2 *stage2, gpa_t address, bool fetch);
 
+/* Makes RAM of a range of whole frames where there is none, outside the platform's device window.
+ * The frames stay the caller's. After STATUS_NO_MEMORY nothing has changed. */
+[[nodiscard]] enum status stage2_map(struct stage2 *stage2, gpa_t address, hpa_t frames,
+                                     uint64_t size);
+
+/* Frames that were unmapped. Users may reach them until stage2_is_flushed() for `generation`. */
+struct stage2_unmapped {
+    hpa_t frames;
+    uint64_t size;
+    uint64_t generation;
+};
+
+/* Unmaps the first frame or gigabyte page that ends after `cursor`, and moves the cursor past it.
+ * Needs no memory. Returns false if there is none. */
+[[nodiscard]] bool stage2_unmap_next(struct stage2 *stage2, gpa_t *cursor,
+                                     struct stage2_unmapped *unmapped);
+
+/* Does not wait: the users have been kicked, so ask again later. */
+[[nodiscard]] bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation);
+
+/* What follows is for a user that has entered. Others, such as the loader, may call it while no
+ * user has entered and nothing is being unmapped. */
+
 bool stage2_is_ram(const struct stage2 *stage2, gpa_t address);
 
-/* STATUS_BAD_ADDRESS, with nothing written, unless the whole range is RAM. */
+/* STATUS_BAD_ADDRESS, with nothing written, unless the whole range is RAM. An aligned word of 2, 4
+ * or 8 bytes moves in one access, as it does for the processor. */
 [[nodiscard]] enum status guest_read(const struct stage2 *stage2, gpa_t from, void *to,
                                      size_t size);
 [[nodiscard]] enum status guest_write(struct stage2 *stage2, gpa_t to, const void *from,
