@@ -1,1 +1,7 @@
 add_library(fake_panic STATIC panic.c)
+
+add_library(fake_host STATIC host.c)
+target_link_libraries(fake_host PUBLIC hv_lib)
+
+add_library(fake_memory STATIC memory.c)
+target_link_libraries(fake_memory PUBLIC hv_mem fake_host)
