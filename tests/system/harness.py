@@ -10,6 +10,7 @@ Every wait is for output. The time limit only ends a test that would otherwise h
 
 import json
 import re
+import signal
 import subprocess
 import textwrap
 import time
@@ -109,7 +110,10 @@ class Session:
         return self
 
     def __exit__(self, *_exception):
-        self.child.close(force=True)
+        # pexpect's own way gives the launcher a tenth of a second, too little on a busy computer.
+        self.child.kill(signal.SIGKILL)
+        self.child.wait()
+        self.child.close()
 
     @property
     def transcript(self):

@@ -12,7 +12,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/klog.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -23,9 +22,6 @@
 #define MAX_PAYLOAD 126
 #define HEADER_SIZE 2
 #define MAX_FRAME   (HEADER_SIZE + MAX_PAYLOAD + MAX_PAYLOAD / GROUP)
-
-#define SYSLOG_ACTION_CONSOLE_LEVEL 8
-#define CONSOLE_EMERGENCIES_ONLY    1
 
 #define STATUS_NOT_EXECUTABLE 126
 #define STATUS_NOT_FOUND      127
@@ -226,7 +222,6 @@ static void prepare_line(void)
 {
     struct termios settings;
 
-    klogctl(SYSLOG_ACTION_CONSOLE_LEVEL, NULL, CONSOLE_EMERGENCIES_ONLY);
     if (tcgetattr(STDIN_FILENO, &settings) != 0)
         err(EXIT_FAILURE, "standard input must be the serial line");
     cfmakeraw(&settings);

@@ -15,6 +15,7 @@ UNPATCHED_CPU = "corei7_skylake_x"
 MAX_RESIDENT_MIB = 2048
 
 POWER_OFF = "ACPI control: soft power off"
+UNKNOWN_MODEL = "cpu directive malformed"
 COMPLAINT = re.compile(r">>PANIC<< (.*)")
 
 
@@ -63,6 +64,8 @@ def command(machine: Machine, iso: Path, serial_port: int) -> list[str]:
 
 
 def failure(log: str) -> str | None:
+    if UNKNOWN_MODEL in log:
+        return "Bochs has no such CPU model"
     return "\n".join(COMPLAINT.findall(log)) or None
 
 

@@ -36,6 +36,7 @@ def _script(command: Sequence[str], image: Initramfs) -> str:
     """Starts the command where the user is, with the user's PATH for what has been copied."""
     folders = [folder for folder in os.get_exec_path() if os.path.abspath(folder) in image]
     lines = [
+        "dmesg -n 1",  # the kernel's messages would only slow the line down
         f"cd {shlex.quote(os.getcwd())}",
         f"PATH={shlex.quote(':'.join(folders))}${{PATH:+:$PATH}}" if folders else "",
     ]

@@ -6,8 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from launcher.errors import LauncherError
@@ -42,22 +41,6 @@ def die_with_launcher() -> Callable[[], None]:
     return arm
 
 
-@contextmanager
-def if_killed(script: str, stdout: int = subprocess.DEVNULL) -> Iterator[None]:
-    """Has a guardian process run the shell script if the launcher dies inside the block."""
-    with subprocess.Popen(
-        ["sh", "-c", f"read -r _; {script}"],
-        stdin=subprocess.PIPE,
-        stdout=stdout,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as guardian:
-        try:
-            yield
-        finally:
-            guardian.kill()
-
-
 def run(command: Command, *, cwd: Path | None = None, check: bool = True) -> str:
     """Returns what the command printed. If it fails, the error holds the end of that."""
     result = subprocess.run(
@@ -83,18 +66,14 @@ def run_aloud(command: Command) -> bool:
 
 
 def run_job(command: Command, *, cwd: Path) -> bool:
-    """Like `run_aloud`, and ends all of the command's processes when the launcher is stopped."""
+    """Like `run_aloud`, and leaves none of the command's processes, however the launcher ends."""
+    # A guardian in the job's process group kills the group once the launcher's pipe is closed.
+    guarded = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
     with subprocess.Popen(
-        command,
+        ["sh", "-c", guarded, "sh", *command],
         cwd=cwd,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=sys.__stderr__,
         start_new_session=True,
-        preexec_fn=die_with_launcher(),
     ) as job:
-        try:
-            with if_killed(f"kill -KILL -{job.pid}"):
-                return job.wait() == 0
-        except BaseException:
-            os.killpg(job.pid, signal.SIGKILL)
-            raise
+        return job.wait() == 0

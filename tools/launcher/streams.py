@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from launcher.errors import LauncherError
-from launcher.process import if_killed
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 
@@ -57,11 +56,20 @@ def in_background() -> bool:
 def raw_terminal() -> Iterator[None]:
     """Makes standard input raw. If the launcher is killed, a guardian process restores it."""
     saved = termios.tcgetattr(STDIN)
-    settings = subprocess.run(["stty", "-g"], stdout=subprocess.PIPE, text=True, check=True).stdout
-    with if_killed(f"stty {settings.strip()} <&1", stdout=STDIN):
+    script = 'saved=$(stty -g <&2); echo; read -r _; stty "$saved" <&2'
+    with subprocess.Popen(
+        ["sh", "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=STDIN,
+        start_new_session=True,
+    ) as guardian:
+        assert guardian.stdout
+        guardian.stdout.readline()
         try:
             tty.setraw(STDIN, termios.TCSANOW)
             yield
         finally:
             with suppress(termios.error):
                 termios.tcsetattr(STDIN, termios.TCSANOW, saved)
+            guardian.kill()
