@@ -95,11 +95,14 @@ static void misaligned_access_in_ring_3_raises_ac(void)
 
     write_cr0(read_cr0() | CR0_AM);
     trap_enter_user();
-    __builtin_ia32_writeeflags_u64(read_rflags() | RFLAGS_AC);
-    struct fault misaligned = FAULT_OF("movl $1, 1(%0)", "r"(words));
-    __builtin_ia32_writeeflags_u64(read_rflags() & ~RFLAGS_AC);
+    /* Compiled code may itself be misaligned, so none runs with the flag set. */
+    asm volatile("pushf; pushf; orq %1, (%%rsp); popf\n" TRY("movl $1, 1(%0)") "popf" ::"r"(words),
+                 "i"(RFLAGS_AC)
+                 : "memory");
     trap_leave_user();
     write_cr0(read_cr0() & ~CR0_AM);
+
+    struct fault misaligned = trap_take_fault();
     EXPECT_FAULT(misaligned, VECTOR_AC, 0);
     EXPECT_EQ(words[0], 0);
 }

@@ -50,6 +50,7 @@ int check_status(void)
 
 void check_abort(const char *why)
 {
+    failures++;
     printf("FAIL %s: %s\n", current, why);
     guest_exit(1);
 }

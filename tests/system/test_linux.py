@@ -1,0 +1,144 @@
+"""Debian's kernels as guests: both at once, with two vCPUs each, on two CPUs of poisoned RAM."""
+
+import re
+
+import pytest
+from harness import LINUX_VERSIONS, built_program, linux_initramfs, linux_section
+from lab import ALL_FALLBACKS, boot, host_section, small_vm, steady_vm
+
+from launcher.initramfs import INTERACTIVE_SHELL
+
+NAMES = {version: f"linux{version.replace('.', '_')}" for version in LINUX_VERSIONS}
+READY = "user space runs"
+REBUILDS = 10
+
+each_version = pytest.mark.parametrize("version", LINUX_VERSIONS)
+
+
+def initramfs(folder):
+    script = f"echo {READY}\n{INTERACTIVE_SHELL}"
+    return linux_initramfs(folder / "initrd", script, programs=[built_program("registers")])
+
+
+@pytest.fixture(scope="module")
+def lab(machine, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("linux")
+    initrd = initramfs(folder)
+    sections = [host_section(poison="on"), small_vm("scan", memory="64M")]
+    sections += [linux_section(name, initrd, version, vcpus=2) for version, name in NAMES.items()]
+    with boot(folder, sections, "--on", machine, "--cpus", 2) as lab:
+        for name in NAMES.values():
+            lab.wait_for_guest(0, name, f"{READY}$")
+        yield lab
+
+
+def run(lab, name, command):
+    with lab.attached(name):
+        return lab.linux(command)
+
+
+def assert_no_warning(lab, name):
+    """Levels 0 to 4 run from an emergency to a warning."""
+    assert run(lab, name, "dmesg -r | grep -c 'Linux version'") == "1\n"
+    assert run(lab, name, "dmesg -r | sed -n '/^<[0-4]>/p'") == ""
+    assert run(lab, name, "cat /proc/sys/kernel/tainted") == "0\n"
+
+
+def start_checking_registers(lab, name, seed):
+    with lab.attached(name):
+        lab.send_line(f"registers {seed}")
+        lab.expect("checking with 4 threads")
+
+
+def finish_checking_registers(lab, name, machine):
+    with lab.attached(name):
+        lab.send_line("")
+        totals = lab.expect(r"(\d+) rounds, (\d+) corrupt, (\d+) writes, (\d+) hits")
+    rounds, corrupt, writes, hits = map(int, totals.groups())
+    assert rounds >= 400
+    assert corrupt == 0
+    if machine == "intel":
+        assert hits == writes
+    else:
+        # QEMU arms a watchpoint when MOV writes DR7, and not when VMRUN loads it. So it misses
+        # hits once a vCPU has shared or changed its CPU. The steady guest reads these registers.
+        assert 0 < hits <= writes
+
+
+@each_version
+def test_linux_boots_with_no_warning(lab, version):
+    assert run(lab, NAMES[version], "uname -r").startswith(f"{version}.")
+    assert_no_warning(lab, NAMES[version])
+
+
+@each_version
+def test_linux_finds_its_cpus_and_the_fast_clock_and_apic_without_flags(lab, version):
+    name = NAMES[version]
+    assert run(lab, name, "nproc") == "2\n"
+    assert "x2apic enabled" in run(lab, name, "dmesg | grep -i x2apic")
+    clocks = run(lab, name, "cat /sys/devices/system/clock*/clock*0/current_*").split()
+    assert clocks in (["lapic-deadline", "tsc"], ["lapic-deadline", "tsc-early"])
+
+
+def test_two_vms_keep_their_registers_under_load_and_a_third_finds_no_poison(lab, machine):
+    for seed, name in enumerate(NAMES.values()):
+        start_checking_registers(lab, name, seed)
+    lab.run_to_exit("scan").assert_passed()
+    for name in NAMES.values():
+        finish_checking_registers(lab, name, machine)
+        assert_no_warning(lab, name)
+
+
+@each_version
+def test_busy_linux_carries_on_through_rebuilds_and_a_pause(lab, machine, version):
+    name = NAMES[version]
+    boot_id = run(lab, name, "cat /proc/sys/kernel/random/boot_id")
+    start_checking_registers(lab, name, 5)
+    for _ in range(REBUILDS):
+        lab.order("rebuild", name)
+    lab.order("pause", name)
+    lab.order("resume", name)
+    finish_checking_registers(lab, name, machine)
+    lab.order("rebuild", name)
+    # Only a working timer on each CPU ends these.
+    run(lab, name, "taskset 1 usleep 1000 && taskset 2 usleep 1000")
+    assert run(lab, name, "cat /proc/sys/kernel/random/boot_id") == boot_id
+    assert_no_warning(lab, name)
+
+
+@each_version
+def test_linux_takes_a_cpu_offline_and_back(lab, version):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    commands = f"echo 0 >{online}; grep -c ^processor /proc/cpuinfo; echo 1 >{online}"
+    assert run(lab, NAMES[version], f"{commands}; taskset 2 echo back") == "1\nback\n"
+
+
+def test_linux_reboots_and_powers_off_beside_its_neighbour(lab):
+    name, neighbour = NAMES["6.1"], NAMES["6.12"]
+    mark = lab.type_to(name, "poweroff\r")
+    assert lab.wait_for_ending(mark, name) == "powered off"
+    lab.wait_for_guest(lab.order("start", name), name, f"{READY}$")
+    mark = lab.type_to(name, "reboot\r")
+    assert lab.wait_for_ending(mark, name) == "rebooted"
+    lab.wait_since(mark, f"{READY}$")
+    assert_no_warning(lab, name)
+    assert re.fullmatch(r"6\.12\..*\n", run(lab, neighbour, "uname -r"))
+
+
+@pytest.mark.parametrize(
+    ("on", "host", "options"),
+    [
+        pytest.param("intel", ALL_FALLBACKS, [], id="intel-fallbacks"),
+        pytest.param("intel", {}, ["--cpu-model", "broadwell_ult"], id="intel-broadwell"),
+        pytest.param("amd", ALL_FALLBACKS, [], id="amd-fallbacks"),
+    ],
+)
+def test_linux_runs_on_the_fallbacks(tmp_path, on, host, options):
+    linux = linux_section("linux", initramfs(tmp_path), "6.1", vcpus=2)
+    with boot(tmp_path, [host_section(**host), linux, steady_vm()], "--on", on, *options) as lab:
+        lab.wait_for_guest(0, "linux", f"{READY}$")
+        start_checking_registers(lab, "linux", 1)
+        lab.order("rebuild", "linux")
+        finish_checking_registers(lab, "linux", on)
+        assert_no_warning(lab, "linux")
+        lab.ask()
