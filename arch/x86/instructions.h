@@ -104,6 +104,14 @@ static inline void mfence(void)
     __asm__ volatile("mfence" : : : "memory");
 }
 
+/* Reads the TSC no sooner than all earlier instructions have finished, on either vendor's CPUs. */
+static inline uint64_t rdtsc_ordered(void)
+{
+    mfence();
+    lfence();
+    return rdtsc();
+}
+
 static inline NORETURN void halt_for_ever(void)
 {
     for (;;)

@@ -12,6 +12,9 @@ enum host_vector {
     VECTOR_SPURIOUS = 0xff,
 };
 
+/* At boot, for a device's vector. The handler must make the device drop its line. */
+void interrupt_set_handler(uint8_t vector, void (*handler)(void));
+
 /* Does the EOI and runs the handler of an interrupt that this CPU has acknowledged, through the IDT
  * or on a VM exit. */
 void interrupt_dispatch(uint8_t vector);
