@@ -12,9 +12,6 @@
 #define RTC_INDEX_PORT  0x70
 #define RTC_DATA_PORT   0x71
 
-/* One byte, to or from `*value`. */
-typedef enum io_result port_handler(struct board *board, uint16_t port, bool write, uint8_t *value);
-
 /* The VM's last words must be out before it ends. */
 static enum io_result end_vm(struct board *board, enum board_power action, uint32_t status)
 {
@@ -68,7 +65,7 @@ static enum io_result access_pit(struct board *board, uint16_t port, bool write,
     return IO_DONE;
 }
 
-static enum io_result access_port_b(struct board *board, uint16_t, bool write, uint8_t *value)
+static enum io_result access_port_b(struct board *board, bool write, uint8_t *value)
 {
     if (write)
         pit_write_port_b(&board->pit, *value, board_now(board));
@@ -77,7 +74,7 @@ static enum io_result access_port_b(struct board *board, uint16_t, bool write, u
     return IO_DONE;
 }
 
-static enum io_result access_rtc_index(struct board *board, uint16_t, bool write, uint8_t *value)
+static enum io_result access_rtc_index(struct board *board, bool write, uint8_t *value)
 {
     if (write)
         rtc_select(&board->rtc, *value);
@@ -86,7 +83,7 @@ static enum io_result access_rtc_index(struct board *board, uint16_t, bool write
     return IO_DONE;
 }
 
-static enum io_result access_rtc_data(struct board *board, uint16_t, bool write, uint8_t *value)
+static enum io_result access_rtc_data(struct board *board, bool write, uint8_t *value)
 {
     uint64_t wall = board_advance_rtc(board);
 
@@ -116,39 +113,34 @@ static enum io_result access_power(struct board *board, uint16_t port, bool writ
     return IO_DONE;
 }
 
-static enum io_result access_nothing(struct board *, uint16_t, bool write, uint8_t *value)
-{
-    if (!write)
-        *value = UINT8_MAX;
-    return IO_DONE;
-}
-
-/* The devices that are one byte wide. */
-static port_handler *handler_of(uint16_t port)
+/* One byte, to or from `*value`. A switch, since a call through a table would cost a retpoline. */
+static enum io_result access_byte(struct board *board, uint16_t port, bool write, uint8_t *value)
 {
     switch (port) {
     case PLATFORM_COM1 ... PLATFORM_COM1 + UART_PORTS - 1:
-        return access_uart;
+        return access_uart(board, port, write, value);
     case PIC_MASTER_PORT ... PIC_MASTER_PORT + 1:
     case PIC_SLAVE_PORT ... PIC_SLAVE_PORT + 1:
-        return access_pic;
+        return access_pic(board, port, write, value);
     case PIC_ELCR_PORT ... PIC_ELCR_PORT + 1:
-        return access_elcr;
+        return access_elcr(board, port, write, value);
     case PIT_PORT ... PIT_PORT + PIT_PORTS - 1:
-        return access_pit;
+        return access_pit(board, port, write, value);
     case PORT_B:
-        return access_port_b;
+        return access_port_b(board, write, value);
     case RTC_INDEX_PORT:
-        return access_rtc_index;
+        return access_rtc_index(board, write, value);
     case RTC_DATA_PORT:
-        return access_rtc_data;
+        return access_rtc_data(board, write, value);
     case PLATFORM_PM1_EVENT ... POWER_ACPI_LAST:
     case PLATFORM_RESET_PORT:
     case POWER_KEYBOARD_PORT:
     case POWER_PORT_A:
-        return access_power;
+        return access_power(board, port, write, value);
     default:
-        return access_nothing;
+        if (!write)
+            *value = UINT8_MAX;
+        return IO_DONE;
     }
 }
 
@@ -158,7 +150,7 @@ static enum io_result access_bytes(struct board *board, uint16_t port, unsigned 
                                    uint8_t *bytes)
 {
     for (unsigned i = 0; i < size; i++, port++) {
-        if (handler_of(port)(board, port, write, &bytes[i]) == IO_BUSY)
+        if (access_byte(board, port, write, &bytes[i]) == IO_BUSY)
             return IO_BUSY;
     }
     return IO_DONE;
@@ -184,7 +176,7 @@ static enum io_result access_port(struct board *board, uint16_t port, unsigned s
     if (!write)
         *value = 0;
     if (size == 1)
-        return handler_of(port)(board, port, write, (uint8_t *)value);
+        return access_byte(board, port, write, (uint8_t *)value);
     return access_bytes(board, port, size, write, (uint8_t *)value);
 }
 
