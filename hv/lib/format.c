@@ -35,26 +35,32 @@ static void put_string(struct sink *sink, const struct conversion *how, const ch
 static void put_number(struct sink *sink, const struct conversion *how, uint64_t value,
                        unsigned base, bool negative)
 {
-    char digits[32];
+    char digits[sizeof("-18446744073709551615")];
     char *end = digits + sizeof(digits), *first = end;
-    size_t least = how->zeros ? MIN(how->width, sizeof(digits) - 1) : 0;
 
     do {
         *--first = "0123456789abcdef"[value % base];
         value /= base;
-    } while (value || (size_t)(end - first) + negative < least);
+    } while (value);
+    if (how->zeros && !how->left) {
+        if (negative)
+            sink->write(sink, "-", 1);
+        pad(sink, '0', end - first + negative, how->width);
+        sink->write(sink, first, end - first);
+        return;
+    }
     if (negative)
         *--first = '-';
     put_field(sink, how, first, end - first);
 }
 
-static size_t parse_count(const char **format, va_list *arguments)
+static int64_t parse_count(const char **format, va_list *arguments)
 {
-    size_t count = 0;
+    int64_t count = 0;
 
     if (**format == '*') {
         ++*format;
-        return (unsigned)va_arg(*arguments, int);
+        return va_arg(*arguments, int);
     }
     for (; **format >= '0' && **format <= '9'; ++*format)
         count = count * 10 + (**format - '0');
@@ -69,10 +75,14 @@ static struct conversion parse_conversion(const char **format, va_list *argument
         how.left |= **format == '-';
         how.zeros |= **format == '0';
     }
-    how.width = parse_count(format, arguments);
+
+    int64_t width = parse_count(format, arguments);
+
+    how.left |= width < 0;
+    how.width = width < 0 ? -width : width;
     if (**format == '.') {
         ++*format;
-        how.precision = parse_count(format, arguments);
+        how.precision = parse_count(format, arguments); /* a negative one sets no limit */
     }
     for (; **format == 'l' || **format == 'z'; ++*format)
         how.wide = true;
