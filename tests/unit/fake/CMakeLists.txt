@@ -5,3 +5,5 @@ target_link_libraries(fake_host PUBLIC hv_lib)
 
 add_library(fake_memory STATIC memory.c)
 target_link_libraries(fake_memory PUBLIC hv_mem fake_host)
+
+add_library(fake_mmu STATIC mmu.c)
