@@ -6,7 +6,7 @@
 #define SLEEP_CYCLES 10000000
 #define VECTOR_TIMER 0x40
 
-/* Each names the work that follows its marker; tests/launcher/test_counters.py has the same. */
+/* Each names the work that follows its marker; tests/system/test_bench.py has the same. */
 enum tag {
     TAG_LOOP,
     TAG_REPEAT,

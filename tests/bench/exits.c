@@ -1,22 +1,23 @@
 /*
  * Times the operations that make a guest exit. For each it prints one of:
  *
- *   bench NAME tag=T cycles=C     C is the mean over `rounds=N` runs, in TSC cycles
- *   bench NAME absent             this machine cannot do it
+ *   bench NAME tag=T cycles=C ns=D    the mean of `rounds=N` runs, by the TSC
+ *   bench NAME absent                 this machine cannot do it
  *
  * It also runs each one SAMPLES times between the markers T and T + 1, for the emulator to count.
  * All waiting is done by spinning without PAUSE, so that none of it runs in the hypervisor.
  */
+#include "guest-abi/transom/abi.h"
 #include "tests/bench/marker.h"
 #include "tests/guests/runtime/guest.h"
 
 #define DEFAULT_ROUNDS 1000
 #define SAMPLES        101
+#define NS_PER_MS      1000000
 
-#define VECTOR_IPI        0x40
-#define VECTOR_TIMER      0x41
-#define RECEIVER          1
-#define HYPERCALL_VERSION 0x54520000
+#define VECTOR_IPI   0x40
+#define VECTOR_TIMER 0x41
+#define RECEIVER     1
 
 /* Long enough that no hypervisor finds the deadline past while it still arms the timer. */
 #define TIMER_DELAY_CYCLES 20000
@@ -72,7 +73,7 @@ static bool prepare_hypercall(void)
 /* Other hypervisors refuse this number, which is their shortest path. */
 static uint64_t run_hypercall(void)
 {
-    uint64_t number = HYPERCALL_VERSION;
+    uint64_t number = TRANSOM_CALL_VERSION;
 
     if (intel)
         asm volatile("vmcall" : "+a"(number)::"memory");
@@ -146,7 +147,8 @@ static void measure(const struct operation *operation, uint8_t tag, uint64_t rou
         operation->run();
         marker(tag + 1);
     }
-    printf("bench %s tag=%u cycles=%lu\n", operation->name, tag, cycles);
+    printf("bench %s tag=%u cycles=%lu ns=%lu\n", operation->name, tag, cycles,
+           cycles * NS_PER_MS / clock_tsc_khz());
 }
 
 /* The receiver spins throughout: if it halted, its CPU would idle in the hypervisor's code. */

@@ -22,10 +22,6 @@ class Target:
     rule: str
     limit: float | None  # None if it derives from a peer that was not measured
 
-    @classmethod
-    def relative(cls, rule: str, factor: float, peer_value: float | None) -> "Target":
-        return cls(rule, None if peer_value is None else factor * peer_value)
-
 
 @dataclass(frozen=True)
 class Figure:
@@ -36,6 +32,7 @@ class Figure:
     values: Mapping[Peer, float]
     target: Target | None = None
     details: Mapping[Peer, object] = field(default_factory=dict)  # only for the JSON file
+    decimals: int = 0
 
     @property
     def met(self) -> bool | None:

@@ -1,4 +1,4 @@
-"""Shows figures as a table, as JSON and as a chart."""
+"""Shows figures as a table, as JSON, and as a chart of those that have targets."""
 
 import json
 from collections.abc import Sequence
@@ -12,10 +12,8 @@ COLOURS = {"transom": "#1f77b4", "kvm": "#ff7f0e", "none": "#999999"}
 BAR_HEIGHT = 0.27
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value == round(value) or value >= 1000 else f"{value:,.1f}"
+def _number(figure: Figure, value: float | None) -> str:
+    return "-" if value is None else f"{value:,.{figure.decimals}f}"
 
 
 def _by_group(figures: Sequence[Figure]) -> dict[str, list[Figure]]:
@@ -26,10 +24,11 @@ def _by_group(figures: Sequence[Figure]) -> dict[str, list[Figure]]:
 
 
 def _row(figure: Figure) -> list[str]:
-    cells = [f"  {figure.name}", *(_number(figure.values.get(peer)) for peer in PEERS)]
+    cells = [f"  {figure.name}", *(_number(figure, figure.values.get(peer)) for peer in PEERS)]
     if figure.target is None:
         return cells
-    return [*cells, _number(figure.target.limit), figure.target.rule, VERDICTS[figure.met]]
+    limit = _number(figure, figure.target.limit)
+    return [*cells, limit, figure.target.rule, VERDICTS[figure.met]]
 
 
 def table(figures: Sequence[Figure]) -> str:
@@ -53,7 +52,7 @@ def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
     # Imported here, so that the launcher's other commands run without it.
     from matplotlib.figure import Figure as Canvas
 
-    groups = _by_group(figures)
+    groups = _by_group([figure for figure in figures if figure.target] or figures)
     heights = [len(members) + 1.5 for members in groups.values()]
     canvas = Canvas(figsize=(9, 0.5 * sum(heights) + 1), layout="constrained")
     canvas.suptitle(f"{name}: counted in an emulator; less is better")
@@ -64,7 +63,7 @@ def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
             for peer, value in figure.values.items():
                 place = row + (PEERS.index(peer) - 1) * BAR_HEIGHT
                 legend[str(peer)] = panel.barh(place, value, BAR_HEIGHT, color=COLOURS[peer])
-                panel.bar_label(legend[peer], [_number(value)], padding=3, fontsize=7)
+                panel.bar_label(legend[peer], [_number(figure, value)], padding=3, fontsize=7)
             if figure.target and figure.target.limit is not None:
                 legend["target"] = panel.vlines(figure.target.limit, row - 0.45, row + 0.45, "red")
         panel.set_yticks(range(len(members)), [figure.name for figure in members])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from launcher import build, counters
 from launcher.bench import counted
-from launcher.bench.model import Figure, Options, Target
+from launcher.bench.model import Figure, Options, Peer, Target
 from launcher.errors import LauncherError
 from launcher.initramfs import Initramfs
 from launcher.kernels import debian_kernel
@@ -74,23 +74,31 @@ def _details(span: counters.Counts) -> dict[str, object]:
     }
 
 
-def _figures(version: str, options: Options) -> list[Figure]:
-    with scratch_dir() as scratch:
-        boot = partial(_boot, _guest(version, scratch))
-        runs = list(counted.under_each_peer(options, f"Linux {version}", boot))
-    figures = []
-    for label, spans in runs:
-        name = f"Linux {version}, {label}"
-        millions = {peer: span.instructions / 1e6 for peer, span in spans.items()}
-        target = Target.relative(f"none x {MOST_TIMES_BARE}", MOST_TIMES_BARE, millions.get("none"))
-        details = {peer: _details(span) for peer, span in spans.items()}
-        exits = {peer: span.exits.total() for peer, span in spans.items()}
-        figures += [
-            Figure("Million instructions from entry to init", name, millions, target, details),
-            Figure("Exits from entry to init", name, exits),
-        ]
-    return figures
+def figures_of(name: str, spans: dict[Peer, counters.Counts]) -> list[Figure]:
+    def millions(counter: str) -> dict[Peer, float]:
+        return {peer: getattr(span, counter) / 1e6 for peer, span in spans.items()}
+
+    instructions = millions("instructions")
+    bare = instructions.get("none")
+    target = Target(f"none x {MOST_TIMES_BARE}", MOST_TIMES_BARE * bare if bare else None)
+    details = {peer: _details(span) for peer, span in spans.items()}
+    ratios = {peer: count / bare for peer, count in instructions.items()} if bare else {}
+    exits = {peer: span.exits.total() for peer, span in spans.items()}
+    figures = [
+        Figure("Million instructions to init", name, instructions, target, details, decimals=1),
+        Figure("Times the bare machine's instructions", name, ratios, decimals=3),
+        Figure("Million REP iterations to init", name, millions("repeats"), decimals=1),
+        Figure("Million idle ticks to init", name, millions("idle"), decimals=1),
+        Figure("Exits to init", name, exits),
+    ]
+    return [figure for figure in figures if figure.values]
 
 
 def measure(options: Options) -> list[Figure]:
-    return [figure for version in options.kernels for figure in _figures(version, options)]
+    figures = []
+    for version in options.kernels:
+        with scratch_dir() as scratch:
+            boot = partial(_boot, _guest(version, scratch))
+            for label, spans in counted.under_each_peer(options, f"Linux {version}", boot):
+                figures += figures_of(f"Linux {version}, {label}", spans)
+    return figures
