@@ -146,6 +146,7 @@ static void end_row(struct console_line *line)
         console_row_draw_last(row);
     console_row_clear(row);
     line->draw_at = NEVER;
+    line->shown = line->output.read - 1; /* the byte in hand may begin the next row */
 }
 
 /* The attached line keeps its row as well, for when it is detached. True if a row has ended. */
