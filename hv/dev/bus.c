@@ -159,6 +159,12 @@ static enum io_result access_bytes(struct board *board, uint16_t port, unsigned 
 static enum io_result access_port(struct board *board, uint16_t port, unsigned size, bool write,
                                   uint64_t *value)
 {
+    /* The two that a running guest uses most come first. */
+    if (port >= PLATFORM_COM1 && port < PLATFORM_COM1 + UART_PORTS && size == 1) {
+        if (!write)
+            *value = 0;
+        return access_uart(board, port, write, (uint8_t *)value);
+    }
     if (port == PLATFORM_PM_TIMER && !write) {
         *value = power_timer(board_now(board)) & all_ones(size);
         return IO_DONE;
