@@ -29,6 +29,8 @@
 #define MODRM_XSETBV  0xd1
 #define MODRM_VMMCALL 0xd9
 
+#define CONTROL_REGISTERS (BIT(0) | BIT(2) | BIT(3) | BIT(4) | BIT(8))
+
 #define RM_SIB         4
 #define RM_ABSOLUTE    5 /* with MOD_PLAIN, as is the next */
 #define RM_ABSOLUTE_16 6
@@ -72,7 +74,7 @@ enum {
     MEM32 = BIT(10),    /* or 32 bits */
     NOT_64 = BIT(11),   /* something else, or nothing, in 64-bit code */
     ONLY_64 = BIT(12),  /* the reverse */
-    NP = BIT(13),       /* takes none of the prefixes 66, F2 and F3 */
+    NP = BIT(13),       /* takes none of the prefixes 66, F2 and F3, and has no 16-bit form */
     GROUP = BIT(14),    /* ModRM.reg selects the operation from groups[] */
     REGISTER = BIT(15), /* ModRM may name a register instead of memory */
 
@@ -255,7 +257,7 @@ static struct opcode take_opcode(struct decoder *decoder)
     if (opcode.operation == GROUP_7 && decoder->modrm == MODRM_XSETBV)
         return (struct opcode){OP_XSETBV, NP};
     if (opcode.operation == GROUP_7 && decoder->modrm == MODRM_VMMCALL)
-        return (struct opcode){decoder->repeat ? OP_NONE : OP_VMMCALL, 0}; /* else VMGEXIT */
+        return (struct opcode){OP_VMMCALL, 0}; /* also VMGEXIT, outside an SEV-ES guest */
     opcode.operation = groups[opcode.operation][field_get(decoder->modrm, MODRM_REG)];
     return opcode;
 }
@@ -283,6 +285,8 @@ static unsigned operand_size(const struct decoder *decoder, unsigned form)
         return 1;
     if (decoder->rex & REX_W)
         return 8;
+    if (form & NP)
+        return 4;
     return (decoder->mode == DECODE_16_BIT) != decoder->operand_size_prefix ? 2 : 4;
 }
 
@@ -351,6 +355,8 @@ static void take_address(struct decoder *decoder, struct instruction *instructio
 static bool take_modrm(struct decoder *decoder, unsigned form, struct instruction *instruction)
 {
     instruction->reg = register_in(decoder, decoder->modrm, MODRM_REG, REX_R);
+    if (instruction->operation == OP_MOV_TO_CR && !(CONTROL_REGISTERS & BIT(instruction->reg)))
+        return false;
     /* MOV to CR ignores ModRM.mod. */
     if (field_get(decoder->modrm, MODRM_MOD) == MOD_REGISTER ||
         instruction->operation == OP_MOV_TO_CR) {

@@ -53,15 +53,24 @@ static struct format format_of(const struct emulate_bus *bus)
     const struct cpu_state *cpu = bus->cpu;
     uint64_t too_high = ~0ULL << bus->physical_address_bits;
     uint64_t no_execute = cpu->efer & EFER_NXE ? 0 : PTE_NO_EXECUTE;
+    struct format format = {.index_bits = 9, .entry_size = 8, .large_pages = true};
 
-    if (cpu->efer & EFER_LMA)
-        return (struct format){gpa(cpu->cr3 & PTE_ADDRESS),           SHIFT_512G, 9, 8,
-                               (too_high & PTE_ADDRESS) | no_execute, true};
-    if (cpu->cr4 & CR4_PAE)
-        return (struct format){gpa(cpu->cr3 & PAE_CR3_ADDRESS),           SHIFT_2M, 9, 8,
-                               (too_high & ~PTE_NO_EXECUTE) | no_execute, true};
-    return (struct format){
-        gpa((uint32_t)cpu->cr3 & PTE_ADDRESS), SHIFT_4M, 10, 4, 0, cpu->cr4 & CR4_PSE};
+    if (cpu->efer & EFER_LMA) {
+        format.root = gpa(cpu->cr3 & PTE_ADDRESS);
+        format.top_shift = SHIFT_512G;
+        format.reserved = (too_high & PTE_ADDRESS) | no_execute;
+    } else if (cpu->cr4 & CR4_PAE) {
+        format.root = gpa(cpu->cr3 & PAE_CR3_ADDRESS);
+        format.top_shift = SHIFT_2M;
+        format.reserved = (too_high & ~PTE_NO_EXECUTE) | no_execute;
+    } else {
+        format.root = gpa((uint32_t)cpu->cr3 & PTE_ADDRESS);
+        format.top_shift = SHIFT_4M;
+        format.index_bits = 10;
+        format.entry_size = 4;
+        format.large_pages = cpu->cr4 & CR4_PSE;
+    }
+    return format;
 }
 
 /* False if the entry has a reserved bit set. */
@@ -170,6 +179,22 @@ static enum walk_result descend(const struct emulate_bus *bus, const struct form
     }
 }
 
+/* Moves the root down to PAE's page directory. A PDPTE grants no rights and has no accessed bit. It
+ * comes from memory, as it does under AMD's nested paging. Its low reserved bits are checked only
+ * when CR3 is loaded. */
+static enum walk_result follow_pdpte(const struct emulate_bus *bus, struct format *format,
+                                     uint64_t linear, enum access access, struct walk *walk)
+{
+    uint64_t index = field_get(linear, PAE_PDPT_INDEX);
+    struct walk_entry pdpte = {.address = gpa(format->root.raw + index * format->entry_size)};
+    enum walk_result result = read_entry(bus, format, access, &pdpte, walk);
+
+    if (result == WALK_DONE && (pdpte.value & PTE_NO_EXECUTE))
+        return fault(bus->cpu, access, PF_PRESENT | PF_RESERVED, walk);
+    format->root = gpa(pdpte.value & PTE_ADDRESS);
+    return result;
+}
+
 enum walk_result walk_translate(const struct emulate_bus *bus, uint64_t linear, enum access access,
                                 struct walk *walk)
 {
@@ -186,16 +211,10 @@ enum walk_result walk_translate(const struct emulate_bus *bus, uint64_t linear, 
     walk->write = access == ACCESS_WRITE;
     walk->entry_size = format.entry_size;
     if ((cpu->cr4 & CR4_PAE) && !(cpu->efer & EFER_LMA)) {
-        /* A PDPTE grants no rights and has no accessed bit. It comes from memory, as it does under
-         * AMD's nested paging. Its low reserved bits are checked only when CR3 is loaded. */
-        struct walk_entry pdpte = {
-            .address =
-                gpa(format.root.raw + field_get(linear, PAE_PDPT_INDEX) * format.entry_size)};
-        enum walk_result result = read_entry(bus, &format, access, &pdpte, walk);
+        enum walk_result result = follow_pdpte(bus, &format, linear, access, walk);
 
         if (result != WALK_DONE)
             return result;
-        format.root = gpa(pdpte.value & PTE_ADDRESS);
     }
     return descend(bus, &format, linear, access, walk);
 }
