@@ -182,8 +182,6 @@ static void end_turn(struct run_queue *queue, struct task *task, enum task_resul
 
     timer_set(&queue->slice, NEVER);
     spin_lock(&queue->lock);
-    task->turn_start += ran;
-    task->run_time += ran;
     policy_charge(task, ran);
     if (result != TASK_AGAIN) {
         task->state = result == TASK_EXIT ? TASK_DEAD : TASK_BLOCKED;
@@ -221,11 +219,11 @@ void sched_init(void)
     }
 }
 
-unsigned sched_next_cpu(void)
+unsigned sched_next_cpus(unsigned count)
 {
     static _Atomic unsigned next;
 
-    return next++ % host_cpu_count();
+    return atomic_fetch_add(&next, count) % host_cpu_count();
 }
 
 void sched_turn(void)
@@ -238,18 +236,4 @@ void sched_turn(void)
         end_turn(queue, task, task->ops->run(task));
     else
         idle(self);
-}
-
-uint64_t sched_run_time(const struct task *task)
-{
-    unsigned cpu = task->cpu;
-
-    spin_lock(&queues[cpu].lock);
-
-    uint64_t time = task->run_time;
-
-    if (queues[cpu].current == task)
-        time += host_now() - task->turn_start;
-    spin_unlock(&queues[cpu].lock);
-    return time;
 }

@@ -10,11 +10,8 @@
 /* Once, before any task_request(). */
 void sched_init(void);
 
-/* A CPU for a new task; successive calls go round all of them. */
-unsigned sched_next_cpu(void);
+/* The first of `count` CPUs in a row, for new tasks. Successive calls go round all of them. */
+unsigned sched_next_cpus(unsigned count);
 
 /* Runs one task for one turn on this CPU, or idles until an interrupt. */
 void sched_turn(void);
-
-/* The time that a task has run, its current turn included. In host ticks. */
-uint64_t sched_run_time(const struct task *task);

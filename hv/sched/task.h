@@ -43,8 +43,7 @@ struct task {
     struct list link;
     unsigned weight;
     bool woken;         /* it waits because it has woken, not because its turn was cut short */
-    int64_t slice_left; /* these three in host ticks */
-    uint64_t run_time;  /* up to the start of its current turn */
+    int64_t slice_left; /* these two in host ticks */
     uint64_t turn_start;
 };
 
@@ -60,6 +59,12 @@ void task_request(struct task *task, uint32_t bits);
 static inline uint32_t task_take_requests(struct task *task)
 {
     return atomic_fetch_and(&task->requests, TASK_PREEMPT) & ~TASK_PREEMPT;
+}
+
+/* The same for bits that it has just read, in one instruction. */
+static inline void task_clear_requests(struct task *task, uint32_t bits)
+{
+    atomic_fetch_and(&task->requests, ~bits);
 }
 
 static inline bool task_is_preempted(const struct task *task)

@@ -37,6 +37,7 @@ struct cpuid_result {
 #define CPUID_1_ECX_XSAVE        BIT(26)
 #define CPUID_1_ECX_OSXSAVE      BIT(27)
 #define CPUID_1_ECX_HYPERVISOR   BIT(31)
+#define CPUID_1_EDX_VME          BIT(1)
 #define CPUID_1_EDX_HTT          BIT(28)
 
 #define CPUID_7_EBX_FSGSBASE     BIT(0)

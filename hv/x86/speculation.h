@@ -61,3 +61,18 @@ struct mitigations speculation_choose(const struct speculation_report *cpu);
 
 bool speculation_has_spec_ctrl(const struct speculation_report *cpu);
 bool speculation_has_ibpb(const struct speculation_report *cpu);
+
+/* Nothing that follows runs until the checks before it have been decided. */
+static inline void speculation_barrier(void)
+{
+    __asm__ volatile("lfence" : : : "memory");
+}
+
+/* `index` has been checked against `size`. This keeps it in range on a mispredicted path too. */
+static inline uint64_t index_no_speculation(uint64_t index, uint64_t size)
+{
+    uint64_t mask;
+
+    __asm__ volatile("cmp %2, %1; sbb %0, %0" : "=r"(mask) : "r"(index), "re"(size) : "cc");
+    return index & mask;
+}
