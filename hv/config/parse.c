@@ -16,12 +16,21 @@ static const struct schema_key *find_key(const struct schema_section *section, s
     return NULL;
 }
 
+static size_t index_of(const struct parser *parser, const char *key)
+{
+    return find_key(parser->section, span_of(key)) - parser->section->keys;
+}
+
 unsigned parser_line_of(const struct parser *parser, const char *key)
 {
-    unsigned line =
-        parser->key_lines[find_key(parser->section, span_of(key)) - parser->section->keys];
+    unsigned line = parser->key_lines[index_of(parser, key)];
 
     return line ? line : parser->section_line;
+}
+
+bool parser_has_refused(const struct parser *parser, const char *key)
+{
+    return parser->key_refused[index_of(parser, key)];
 }
 
 static void print_header_form(struct sink *out, const struct schema_section *section)
@@ -143,6 +152,7 @@ static void parse_header(struct parser *parser, struct span line)
     end_section(parser);
     parser->section_line = parser->line;
     memset(parser->key_lines, 0, sizeof(parser->key_lines));
+    memset(parser->key_refused, 0, sizeof(parser->key_refused));
 
     if (!span_unwrap(&line, SPAN_WORD) || span_length(line) < 2 || line.start[0] != '[' ||
         line.end[-1] != ']') {
@@ -268,9 +278,12 @@ static void parse_setting(struct parser *parser, struct span line)
     }
 
     const struct schema_key *key = claim_key(parser, name);
+    unsigned errors = parser->config->error_count;
 
-    if (key)
-        parse_value(parser, key, (struct span){equals + 1, line.end});
+    if (!key)
+        return;
+    parse_value(parser, key, (struct span){equals + 1, line.end});
+    parser->key_refused[key - parser->section->keys] = parser->config->error_count != errors;
 }
 
 static void parse_line(struct parser *parser, struct span line)

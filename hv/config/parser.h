@@ -72,10 +72,12 @@ struct parser {
     char *object;
     unsigned section_line;
     unsigned key_lines[SCHEMA_MAX_KEYS]; /* 0 for a key that has not come */
+    bool key_refused[SCHEMA_MAX_KEYS];   /* its field still has the default */
 };
 
 /* The line of a key of the current section, or else that of its header. */
 unsigned parser_line_of(const struct parser *parser, const char *key);
+bool parser_has_refused(const struct parser *parser, const char *key);
 
 /* Reports an error, and marks the current section as not valid. Line 0 is the whole file. */
 PRINTF(3, 4) void report_error(struct parser *parser, unsigned line, const char *format, ...);

@@ -1,7 +1,6 @@
 /* The sections and keys of the configuration. A new key is a field in config.h, a row here and a
  * row in docs/configuration.md. Rows are in the order of the canonical form. */
 #include "hv/config/parser.h"
-#include "hv/lib/string.h"
 #include "hv/loader/plan.h"
 
 #define MAX_WEIGHT 10000
@@ -47,8 +46,7 @@ static void finish_vm(struct parser *parser, void *object)
 
     const char *fault = plan_make(&plan, vm, &why.sink);
 
-    /* A refused `memory` has left the default in place, which the user did not ask for. */
-    if (fault && (vm->valid || strcmp(fault, "memory") != 0))
+    if (fault && !parser_has_refused(parser, fault))
         report_error(parser, parser_line_of(parser, fault), "%s", chars);
     /* The default is for Linux. A Multiboot kernel would take it for an argument. */
     if (plan.kernel.protocol == KERNEL_MULTIBOOT &&
