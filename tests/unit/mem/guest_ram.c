@@ -179,15 +179,17 @@ static void accessor_and_processor_agree_across_frames(void **)
 
     fake_mmu_init(&mmu, STAGE2_EPT, stage2_root(memory));
     for (unsigned round = 0; round < 1000; round++) {
-        uint64_t bytes[2] = {random_next(&seed), random_next(&seed)}, back[2];
+        uint8_t bytes[16], back[sizeof(bytes)];
         uint64_t address = FRAME_SIZE - random_below(&seed, 20);
         size_t size = random_below(&seed, sizeof(bytes) + 1);
         hpa_t byte;
 
+        for (size_t i = 0; i < size; i++)
+            bytes[i] = random_next(&seed);
         assert_int_equal(guest_write(memory, gpa(address), bytes, size), STATUS_OK);
         for (size_t i = 0; i < size; i++) {
             assert_true(fake_mmu_translate(&mmu, gpa(address + i), FAKE_READ, &byte));
-            assert_int_equal(*(uint8_t *)hpa_to_pointer(byte), ((uint8_t *)bytes)[i]);
+            assert_int_equal(*(uint8_t *)hpa_to_pointer(byte), bytes[i]);
         }
         assert_int_equal(guest_read(memory, gpa(address), back, size), STATUS_OK);
         assert_memory_equal(back, bytes, size);

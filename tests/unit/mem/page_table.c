@@ -1,7 +1,9 @@
 #include "hv/mem/page_table.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "tests/unit/unit.h"
 
@@ -184,6 +186,40 @@ static void join_needs_one_aligned_contiguous_range(void **)
     end();
 }
 
+static void *guarded_table;
+static volatile enum status join_status;
+
+static void join_under_the_lookup(int)
+{
+    mprotect(guarded_table, PAGE_SIZE, PROT_READ | PROT_WRITE);
+    join_status = page_table_join(&table, 0, FRAME_SIZE, RW);
+}
+
+/* A page fault stops the look-up just before its last read, where another CPU could overtake it. */
+static void lookup_that_a_join_overtakes_finds_the_page(void **)
+{
+    struct page_allocator never_frees = {.alloc = alloc_table};
+    struct sigaction action = {.sa_handler = join_under_the_lookup}, old;
+
+    begin(&page_format_ept, GIB);
+    map(0, TARGET, FRAME_SIZE, RW);
+    assert_int_equal(page_table_split(&table, 0, RWX), STATUS_OK);
+
+    struct page_allocator *allocator = table.allocator;
+
+    table.allocator = &never_frees;
+    guarded_table = first_entry(3);
+    join_status = STATUS_BUSY;
+    assert_int_equal(sigaction(SIGSEGV, &action, &old), 0);
+    assert_int_equal(mprotect(guarded_table, PAGE_SIZE, PROT_NONE), 0);
+    assert_int_equal(page_at(PAGE_SIZE).size, FRAME_SIZE);
+    assert_int_equal(sigaction(SIGSEGV, &old, NULL), 0);
+    assert_int_equal(join_status, STATUS_OK);
+    table.allocator = allocator;
+    free_table(allocator, guarded_table);
+    end();
+}
+
 /* The model: ranges begin and end at fixed edges around the boundaries of every level, so each
  * stretch between two edges has one state. */
 #define MIDDLE (512 * GIB)
@@ -318,6 +354,7 @@ int main(void)
         cmocka_unit_test(walk_reaches_the_last_page_of_the_upper_half),
         cmocka_unit_test(dirty_bit_survives_protect_split_and_join),
         cmocka_unit_test(join_needs_one_aligned_contiguous_range),
+        cmocka_unit_test(lookup_that_a_join_overtakes_finds_the_page),
         cmocka_unit_test(random_changes_match_a_model_even_without_memory),
     };
 

@@ -277,15 +277,15 @@ static void advance_frame(uint64_t index)
     }
 }
 
-static void access_frame(struct vcpu *vcpu, uint64_t index, enum fake_access access)
+static void access_frame(struct vcpu *vcpu, gpa_t address, enum fake_access access)
 {
-    gpa_t address = gpa(index * FRAME_SIZE);
+    uint64_t index = address.raw / FRAME_SIZE;
     hpa_t target;
 
     if (!vcpu->entered)
         enter(vcpu);
     if (fake_mmu_translate(&vcpu->mmu, address, access, &target)) {
-        assert_int_equal(*word_at(target, 0), address.raw);
+        assert_int_equal(*word_at(target, -(address.raw % FRAME_SIZE)), index * FRAME_SIZE);
         return;
     }
     assert_int_equal(stage2_handle_fault(guest.stage2, address, access == FAKE_FETCH),
@@ -295,7 +295,8 @@ static void access_frame(struct vcpu *vcpu, uint64_t index, enum fake_access acc
 
 static void take_random_step(uint64_t *seed)
 {
-    uint64_t index = random_below(seed, MODEL_FRAMES), choice = random_below(seed, 100);
+    gpa_t address = gpa(random_below(seed, MODEL_FRAMES * FRAME_SIZE));
+    uint64_t index = address.raw / FRAME_SIZE, choice = random_below(seed, 100);
     struct vcpu *vcpu = &vcpus[random_below(seed, VCPUS)];
 
     if (choice < 2)
@@ -303,7 +304,7 @@ static void take_random_step(uint64_t *seed)
     else if (choice < (model[index].state == MAPPED ? 4 : 30))
         advance_frame(index);
     else /* The third only reads, so it seldom exits, and keeps what is stale for long. */
-        access_frame(vcpu, index, vcpu == third ? FAKE_READ : BIT(random_below(seed, 3)));
+        access_frame(vcpu, address, vcpu == third ? FAKE_READ : BIT(random_below(seed, 3)));
 }
 
 static void no_stale_translation_reaches_a_reused_frame_or_table(void **)
