@@ -95,7 +95,7 @@ static inline uint64_t size_mask(unsigned size)
 
 static inline uint64_t sign_extend(uint64_t value, unsigned size)
 {
-    unsigned unused = 64 - size * 8;
+    unsigned unused = (64 - size * 8) % 64;
 
     return (uint64_t)((int64_t)(value << unused) >> unused);
 }

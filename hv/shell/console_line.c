@@ -285,7 +285,9 @@ static bool queue_key(struct console_line *line, uint8_t key)
         /* Ask the heap once, not for each key that waits or is dropped. */
         if (line->deaf_at == NEVER)
             line->backlog.bytes = heap_alloc(BACKLOG_SIZE, 0, line->account);
-        line->backlog.size = line->backlog.bytes ? BACKLOG_SIZE : 0;
+        if (!line->backlog.bytes)
+            return false;
+        line->backlog.size = BACKLOG_SIZE;
     }
     return ring_put(&line->backlog, key);
 }

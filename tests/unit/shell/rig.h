@@ -13,15 +13,15 @@ struct guest {
     struct console_line *line;
     struct account account;
     struct task task;
-    bool reads;        /* takes its input, into `input` */
     const char *flood; /* written over and over */
     char *input;
     size_t input_length;
+    bool reads; /* takes its input, into `input` */
 
     /* The rest is the rig's. */
+    bool put_failed, get_failed;
     const char *output;
     size_t output_left;
-    bool put_failed, get_failed;
 };
 
 struct rig {
@@ -53,7 +53,7 @@ void rig_run(unsigned milliseconds);
 void rig_settle(void);
 
 /* Settles, checks the whole screen, and clears it. */
-void rig_expect(const char *screen);
+void rig_expect(const char *expected);
 
 /* The console has static state, so each test gets a process. */
 int rig_run_tests(const struct CMUnitTest *tests, size_t count);
