@@ -29,6 +29,13 @@ def is_raw(session):
     return not termios.tcgetattr(session.child.child_fd)[3] & termios.ICANON
 
 
+def is_restored(session):
+    """Waits until no process has the terminal open: a killed launcher's guardian outlives it."""
+    hang_up = select.poll()
+    hang_up.register(session.child.child_fd, 0)
+    return hang_up.poll(TIMEOUT * 1000) and not is_raw(session)
+
+
 @contextmanager
 def emulator_of(launcher):
     """Yields a descriptor of the emulator's process, which must have ended with the block."""
@@ -58,7 +65,7 @@ def test_run_alone_gives_a_shell_in_linux_and_ends_with_it():
         session.attach("linux")
         session.send_line("poweroff")
         assert session.wait() == 0
-        assert not is_raw(session)
+        assert is_restored(session)
 
 
 @pytest.mark.parametrize("under", ["transom", "none"])
@@ -146,7 +153,7 @@ def test_signal_ends_the_emulator_and_restores_the_terminal(machine, config, nam
             assert is_raw(session)
             session.child.kill(signal.Signals[name])
             assert session.wait() == -signal.Signals[name]
-        assert not is_raw(session)
+        assert is_restored(session)
 
 
 def test_quit_key_ends_the_emulator_and_restores_the_terminal(config):
@@ -155,7 +162,7 @@ def test_quit_key_ends_the_emulator_and_restores_the_terminal(config):
         with emulator_of(session.child):
             session.send(QUIT_KEY)
             assert session.wait() == 128 + signal.SIGQUIT
-        assert not is_raw(session)
+        assert is_restored(session)
 
 
 def test_death_of_the_emulator_gives_125_and_restores_the_terminal(config):
@@ -165,7 +172,7 @@ def test_death_of_the_emulator_gives_125_and_restores_the_terminal(config):
             signal.pidfd_send_signal(emulator, signal.SIGKILL)
         assert session.wait() == 125
         assert "the emulator failed: killed" in session.transcript
-        assert not is_raw(session)
+        assert is_restored(session)
 
 
 def test_closed_pipe_ends_a_silent_machine(config):
