@@ -1,4 +1,4 @@
-/* Does known work between markers, for the tests of the emulator's counters. Needs two CPUs. */
+/* Does known work between markers, for the tests of the emulator's counters. */
 #include "tests/bench/marker.h"
 #include "tests/guests/runtime/guest.h"
 
@@ -17,6 +17,7 @@ enum tag {
 };
 
 static char buffer[64 * KIB];
+static volatile uint64_t loop_rounds;
 static volatile bool spinning;
 
 static void on_timer(struct trap_frame *)
@@ -27,7 +28,7 @@ static void on_timer(struct trap_frame *)
 /* Two instructions a round. */
 static void loop(void)
 {
-    uint64_t rounds = LOOP_ROUNDS;
+    uint64_t rounds = loop_rounds;
 
     asm volatile("1: dec %0; jnz 1b" : "+r"(rounds)::"cc");
 }
@@ -57,7 +58,8 @@ static void spin(void)
         pause();
 }
 
-static void between_markers(enum tag tag, void (*work)(void))
+/* Not inlined, so that two runs of the same work differ by nothing else. */
+__attribute__((noinline)) static void between_markers(enum tag tag, void (*work)(void))
 {
     marker(tag);
     work();
@@ -70,14 +72,17 @@ int guest_main(void)
     apic_write(APIC_LVT_TIMER, APIC_TSC_DEADLINE | VECTOR_TIMER);
     smp_start_all();
 
-    between_markers(TAG_LOOP, loop);
+    for (loop_rounds = LOOP_ROUNDS; loop_rounds <= LOOP_ROUNDS + 1; loop_rounds++)
+        between_markers(TAG_LOOP, loop);
     between_markers(TAG_REPEAT, fill_twice);
     between_markers(TAG_SLEEP, sleep);
 
-    smp_fork(1, spin);
-    EXPECT_SOON(spinning);
-    between_markers(TAG_LOCKSTEP, fill_twice);
-    spinning = false;
+    if (smp_count > 1) {
+        smp_fork(1, spin);
+        EXPECT_SOON(spinning);
+        between_markers(TAG_LOCKSTEP, fill_twice);
+        spinning = false;
+    }
 
     trap_enter_user();
     marker(TAG_RING3);

@@ -7,9 +7,9 @@
  * It also runs each one SAMPLES times between the markers T and T + 1, for the emulator to count.
  * All waiting is done by spinning without PAUSE, so that none of it runs in the hypervisor.
  */
-#include "guest-abi/transom/abi.h"
 #include "tests/bench/marker.h"
 #include "tests/guests/runtime/guest.h"
+#include "tests/guests/runtime/hypercall.h"
 
 #define DEFAULT_ROUNDS 1000
 #define SAMPLES        101
@@ -73,12 +73,7 @@ static bool prepare_hypercall(void)
 /* Other hypervisors refuse this number, which is their shortest path. */
 static uint64_t run_hypercall(void)
 {
-    uint64_t number = TRANSOM_CALL_VERSION;
-
-    if (intel)
-        asm volatile("vmcall" : "+a"(number)::"memory");
-    else
-        asm volatile("vmmcall" : "+a"(number)::"memory");
+    hypercall(intel, TRANSOM_CALL_VERSION);
     return 0;
 }
 

@@ -16,8 +16,6 @@ from launcher.errors import LauncherError
 from launcher.process import run
 from launcher.workspace import ROOT, locked
 
-BUILD_PACKAGES: tuple[str, ...] = ("g++", "make", "patch", "xz-utils")
-
 PATCH = ROOT / "tools/bochs/bochs-3.0.patch"
 MSRS = PATCH.with_name("msrs.def")
 
