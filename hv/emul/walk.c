@@ -119,45 +119,35 @@ static bool key_allows(const struct emulate_bus *bus, enum access access, uint64
 }
 
 static enum walk_result check_rights(const struct emulate_bus *bus, enum access access,
-                                     struct walk *walk)
+                                     uint64_t rights, uint64_t leaf, struct walk *walk)
 {
-    uint64_t all = ~0ULL, any = 0, entry = 0;
-
-    for (unsigned i = 0; i < walk->entry_count; i++) {
-        entry = walk->entries[i].value;
-        all &= entry;
-        any |= entry;
-    }
-
-    uint64_t rights = (all & (PTE_WRITABLE | PTE_USER)) | (any & PTE_NO_EXECUTE);
-
-    if (!key_allows(bus, access, rights, entry))
+    if (!key_allows(bus, access, rights, leaf))
         return fault(bus->cpu, access, PF_PRESENT | PF_KEY, walk);
     if (!rights_allow(bus->cpu, access, rights))
         return fault(bus->cpu, access, PF_PRESENT, walk);
     return WALK_DONE;
 }
 
-static enum walk_result read_entry(const struct emulate_bus *bus, const struct format *format,
-                                   enum access access, struct walk_entry *entry, struct walk *walk)
+static inline enum walk_result read_entry(const struct emulate_bus *bus,
+                                          const struct format *format, enum access access,
+                                          struct walk_entry *entry, struct walk *walk)
 {
     entry->value = 0;
     if (guest_read(bus->memory, entry->address, &entry->value, format->entry_size) != STATUS_OK)
         return WALK_NOT_RAM;
-    if (!(entry->value & PTE_PRESENT))
-        return fault(bus->cpu, access, 0, walk);
-    if (entry->value & format->reserved)
-        return fault(bus->cpu, access, PF_PRESENT | PF_RESERVED, walk);
-    return WALK_DONE;
+    if (likely((entry->value & (format->reserved | PTE_PRESENT)) == PTE_PRESENT))
+        return WALK_DONE;
+    return fault(bus->cpu, access, entry->value & PTE_PRESENT ? PF_PRESENT | PF_RESERVED : 0, walk);
 }
 
 static enum walk_result descend(const struct emulate_bus *bus, const struct format *format,
                                 uint64_t linear, enum access access, struct walk *walk)
 {
-    uint64_t address = format->root.raw;
+    uint64_t address = format->root.raw, granted = PTE_WRITABLE | PTE_USER, denied = 0;
+    struct walk_entry *entry = walk->entries;
+    unsigned shift = format->top_shift;
 
-    for (unsigned shift = format->top_shift;; shift -= format->index_bits) {
-        struct walk_entry *entry = &walk->entries[walk->entry_count++];
+    for (;; entry++, shift -= format->index_bits) {
         uint64_t index = (linear >> shift) & (BIT(format->index_bits) - 1);
 
         entry->address = gpa(address + index * format->entry_size);
@@ -167,16 +157,16 @@ static enum walk_result descend(const struct emulate_bus *bus, const struct form
         if (result != WALK_DONE)
             return result;
         address = entry->value & PTE_ADDRESS;
-
-        bool large = shift > SHIFT_4K && format->large_pages && (entry->value & PTE_LARGE);
-
-        if (large && !large_page_address(bus, entry->value, shift, &address))
-            return fault(bus->cpu, access, PF_PRESENT | PF_RESERVED, walk);
-        if (large || shift == SHIFT_4K) {
-            walk->address = gpa(address | (linear & (BIT(shift) - 1)));
-            return check_rights(bus, access, walk);
-        }
+        granted &= entry->value;
+        denied |= entry->value & PTE_NO_EXECUTE;
+        if (shift == SHIFT_4K || ((entry->value & PTE_LARGE) && format->large_pages))
+            break;
     }
+    if (shift > SHIFT_4K && !large_page_address(bus, entry->value, shift, &address))
+        return fault(bus->cpu, access, PF_PRESENT | PF_RESERVED, walk);
+    walk->address = gpa(address | (linear & (BIT(shift) - 1)));
+    walk->entry_count = entry - walk->entries + 1;
+    return check_rights(bus, access, granted | denied, entry->value, walk);
 }
 
 /* Moves the root down to PAE's page directory. A PDPTE grants no rights and has no accessed bit. It
