@@ -14,6 +14,9 @@
 #define BACKLOG_SIZE  MIB
 #define DEAF_AFTER_MS 30000
 
+/* The shell's prompt comes back when the VMs are quiet. It should not split a slow line in two. */
+#define UNFINISHED_QUIET_MS 1000
+
 struct console_line {
     /* Shared with the VM. */
     struct ring output, input;
@@ -225,6 +228,7 @@ static bool draw_unfinished_row(struct console_line *line)
         return false;
     console_row_draw(&line->row);
     line->draw_at = NEVER;
+    line->quiet_at = console_deadline(UNFINISHED_QUIET_MS);
     return true;
 }
 

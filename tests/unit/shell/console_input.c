@@ -251,6 +251,15 @@ static void typed_text_comes_back_after_other_output(void **)
     rig_expect("\r\ntransom: more\r\n" PROMPT "echo 1");
 }
 
+static void prompt_does_not_split_the_slow_line_of_a_vm(void **)
+{
+    start_in_shell();
+    rig_write(a, "testing... ");
+    rig_run(900);
+    rig_write(a, "ok\n");
+    rig_expect("\r\n[a] testing... ok\r\n" PROMPT);
+}
+
 static void prompt_follows_what_the_command_logged(void **)
 {
     start_in_shell();
@@ -355,6 +364,7 @@ int main(void)
         cmocka_unit_test(cursor_keys_and_terminal_reports_are_ignored),
         cmocka_unit_test(overlong_line_is_refused_and_not_cut),
         cmocka_unit_test(typed_text_comes_back_after_other_output),
+        cmocka_unit_test(prompt_does_not_split_the_slow_line_of_a_vm),
         cmocka_unit_test(prompt_follows_what_the_command_logged),
         cmocka_unit_test(waiting_command_runs_every_10_ms_until_ctrl_c),
         cmocka_unit_test(ctrl_c_in_the_middle_of_a_row_lets_the_vms_go_on),
