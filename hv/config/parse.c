@@ -324,7 +324,7 @@ void config_load(struct config *config, const char *name, char *text, size_t siz
     }
     if (size > MAX_CONFIG_SIZE) {
         report_error(&parser, 0, "the file is too large; the limit is %llu MiB",
-                     MAX_CONFIG_SIZE / MIB);
+                     MAX_CONFIG_SIZE / KIB / KIB);
         return;
     }
 
