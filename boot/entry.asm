@@ -28,7 +28,8 @@ header:
     dd TAG_END, 8
 .end:
 
-section .bss align=PAGE_SIZE
+section .bss
+alignb PAGE_SIZE
 early_pml4:        resb PAGE_SIZE
 early_pdpt:        resb PAGE_SIZE
 early_directories: resb PAGE_SIZE * DIRECTORIES
