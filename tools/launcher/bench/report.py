@@ -10,6 +10,7 @@ from launcher.bench.model import PEERS, Figure
 VERDICTS = {True: "met", False: "missed", None: ""}
 COLOURS = {"transom": "#1f77b4", "kvm": "#ff7f0e", "none": "#999999"}
 BAR_HEIGHT = 0.27
+LABEL_BOX = {"color": "white", "pad": 0}  # keeps a target's line out of a number
 
 
 def _number(figure: Figure, value: float | None) -> str:
@@ -63,7 +64,8 @@ def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
             for peer, value in figure.values.items():
                 place = row + (PEERS.index(peer) - 1) * BAR_HEIGHT
                 legend[str(peer)] = panel.barh(place, value, BAR_HEIGHT, color=COLOURS[peer])
-                panel.bar_label(legend[peer], [_number(figure, value)], padding=3, fontsize=7)
+                label = _number(figure, value)
+                panel.bar_label(legend[peer], [label], padding=3, fontsize=7, bbox=LABEL_BOX)
             if figure.target and figure.target.limit is not None:
                 legend["target"] = panel.vlines(figure.target.limit, row - 0.45, row + 0.45, "red")
         panel.set_yticks(range(len(members)), [figure.name for figure in members])
