@@ -17,6 +17,10 @@ PRESETS = ("image", "tools", "unit")
 SCRIPTS_WITHOUT_SUFFIX = (ROOT / "transom", ROOT / ".ci/run")
 GENERATED_FOLDER_MARKS = ("CMakeCache.txt", "pyvenv.cfg")
 
+# Nearly all of clang-tidy's time goes on the few functions that use up the analyzer's budget of
+# paths. This is the budget of its shallow mode, a third of the default.
+ANALYZER_BUDGET = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")
+
 
 def _holds_sources(folder: Path) -> bool:
     generated = any((folder / mark).exists() for mark in GENERATED_FOLDER_MARKS)
@@ -39,7 +43,8 @@ def _compile_commands() -> dict[Path, object]:
 
 
 def _tidy_file(database: Path, source: Path) -> bool:
-    command: Command = ["clang-tidy", "--quiet", "-p", database, source]
+    options = [f"--extra-arg={word}" for word in ANALYZER_BUDGET]
+    command: Command = ["clang-tidy", "--quiet", *options, "-p", database, source]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if result.returncode != 0:
         sys.stderr.write((result.stdout + result.stderr).decode(errors="replace"))
