@@ -133,6 +133,14 @@ def test_options_shape_the_machine_and_the_console_follows_the_configuration(mac
         assert session.power_off() == 0
 
 
+def test_files_that_the_machine_cannot_hold_give_125_and_boot_nothing(config, tmp_path):
+    (tmp_path / "initrd").write_bytes(bytes(40 << 20))
+    config.write_text(config.read_text().replace("32M", "64M") + "initrd = initrd\n")
+    result = transom("run", config, "--memory", "32M")
+    assert (result.returncode, result.stdout) == (125, b"")
+    assert b"too little memory" in result.stderr
+
+
 def test_timeout_gives_124(config):
     result = transom("run", config, *SMALL, "--timeout", "0.5")
     assert result.returncode == 124

@@ -56,9 +56,9 @@ class BootImage:
             return "\n".join([*lines, "boot", ""])
         # GRUB shows its errors on a screen that nobody sees, and then waits for a key.
         event = " ".join(map(str, FAILURE_EVENT))
-        fail = f"function fail {{ for byte in {event}; do outb {SUPERVISOR_PORT} $byte; done; }}"
-        checked = [f"if ! {line}; then fail; fi" for line in lines]
-        return "\n".join([fail, *checked, "boot", "fail", ""])
+        report = f"for byte in {event}; do outb {SUPERVISOR_PORT} $byte; done"
+        checked = [f"if ! {line}; then return; fi" for line in lines]
+        return "\n".join(["function load {", *checked, "boot", "}", "load", report, ""])
 
     def write(self, iso: Path, *, supervised: bool) -> Path:
         packages.ensure(packages.ISO)
