@@ -303,7 +303,7 @@ static void spoil_state(void)
 {
     apic_write(APIC_TPR, 0x30);
     apic_write(APIC_LVT_TIMER, VECTOR_LOW);
-    write_dr7(DR7_CLEAR | DR7_EXEC(0));
+    write_dr7(DR7_CLEAR | DR7_LE);
 }
 
 static void check_reset_state(void)

@@ -77,12 +77,17 @@ static void transoms_leaves_give_its_name_and_version(void)
     EXPECT_EQ(cpuid(TRANSOM_CPUID_VERSION, 0).eax, TRANSOM_ABI_VERSION);
 }
 
-static void stated_tsc_rates_agree_with_the_pm_timer(void)
+static void stated_tsc_rate_agrees_with_the_pm_timer(void)
+{
+    EXPECT_NEAR(cpuid(TRANSOM_CPUID_CLOCKS, 0).eax, clock_tsc_khz(), clock_tsc_khz() / 100);
+}
+
+/* AMD's manual has no such leaf. */
+static void intels_tsc_leaf_agrees_with_the_pm_timer(void)
 {
     struct cpuid ratio = cpuid(CPUID_TSC, 0);
     uint64_t khz = clock_tsc_khz();
 
-    EXPECT_NEAR(cpuid(TRANSOM_CPUID_CLOCKS, 0).eax, khz, khz / 100);
     if (EXPECT(cpuid(0, 0).eax >= CPUID_TSC && ratio.eax != 0))
         EXPECT_NEAR((uint64_t)ratio.ecx * ratio.ebx / ratio.eax / 1000, khz, khz / 100);
 }
@@ -266,7 +271,8 @@ int guest_main(void)
     smp_start_all();
     RUN(kvms_leaves_offer_no_features);
     RUN(transoms_leaves_give_its_name_and_version);
-    RUN(stated_tsc_rates_agree_with_the_pm_timer);
+    RUN(stated_tsc_rate_agrees_with_the_pm_timer);
+    RUN_IF(intel, intels_tsc_leaf_agrees_with_the_pm_timer);
     RUN(promised_features_are_offered);
     RUN(features_off_the_allow_list_are_hidden);
     RUN(cr4_refuses_hidden_features);

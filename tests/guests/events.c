@@ -134,16 +134,25 @@ static void on_double_fault(struct trap_frame *frame)
     frame->rip = frame->rsi;
 }
 
+#define EXPECT_DOUBLE_FAULT(instruction, ...)                                                      \
+    ({                                                                                             \
+        watch(VECTOR_DF, on_double_fault);                                                         \
+        trap_idt[VECTOR_GP].present = false;                                                       \
+        asm volatile("lea 1f(%%rip), %%rsi; " instruction "; 1:" ::__VA_ARGS__ : "rsi", "memory"); \
+        trap_idt[VECTOR_GP].present = true;                                                        \
+        trap_set_handler(VECTOR_DF, NULL);                                                         \
+        EXPECT_EQ(count, 1);                                                                       \
+        EXPECT_EQ(seen.error_code, 0);                                                             \
+    })
+
 static void fault_while_delivering_gp_becomes_df(void)
 {
-    watch(VECTOR_DF, on_double_fault);
-    trap_idt[VECTOR_GP].present = false;
-    asm volatile("lea 1f(%%rip), %%rsi; wrmsr; 1:" ::"c"(UNKNOWN_MSR), "a"(0), "d"(0)
-                 : "rsi", "memory");
-    trap_idt[VECTOR_GP].present = true;
-    trap_set_handler(VECTOR_DF, NULL);
-    EXPECT_EQ(count, 1);
-    EXPECT_EQ(seen.error_code, 0);
+    EXPECT_DOUBLE_FAULT("movb $0, (%0)", "a"(NON_CANONICAL));
+}
+
+static void fault_while_delivering_an_injected_gp_becomes_df(void)
+{
+    EXPECT_DOUBLE_FAULT("wrmsr", "c"(UNKNOWN_MSR), "a"(0), "d"(0));
 }
 
 /* Runs instructions that may change RAX to RDX, and gives the address behind `first`. */
@@ -350,6 +359,7 @@ int guest_main(void)
     RUN(privileged_instructions_fault_in_ring_3);
     RUN(refused_msr_write_faults_at_the_instruction);
     RUN(fault_while_delivering_gp_becomes_df);
+    RUN(fault_while_delivering_an_injected_gp_becomes_df);
     RUN(software_interrupts_return_behind_the_instruction);
     RUN(software_interrupts_obey_the_gates_privilege);
     RUN(interrupt_waits_until_if_is_set);

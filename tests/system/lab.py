@@ -3,10 +3,11 @@
 import itertools
 import re
 import string
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness import Session, built_guest, vm_section, write_config
+from harness import TIMEOUT, Session, built_guest, vm_section, write_config
 
 ALL_FALLBACKS = dict.fromkeys(("apicv", "vpid", "gigabyte_pages", "x2apic", "mitigations"), "off")
 LIVE_STATES = ("starting", "running", "paused")
@@ -63,7 +64,7 @@ class Lab(Session):
         return len(self.transcript)
 
     def wait_since(self, mark, pattern):
-        """Like `wait_for`, for output after the mark. A host that panics ends the wait."""
+        """Like `wait_for`, for output after the mark."""
         return self.wait_for(rf"\A(?s:.{{{mark}}}.*?)(?:{pattern})")
 
     def wait_for_guest(self, mark, name, pattern):
@@ -75,10 +76,18 @@ class Lab(Session):
     def wait_for_ending(self, mark, name):
         """Returns what Transom says of the VM, such as "powered off"."""
         line = self.wait_since(mark, f"({_ending(name)})")[1]
-        return line.removeprefix(f'transom: vm "{name}" ').rstrip()
+        ending = line.removeprefix(f'transom: vm "{name}" ').rstrip()
+        # The state changes later than the message, once the VM's memory has been given back.
+        deadline = time.monotonic() + TIMEOUT
+        while ending != "rebooted" and self.state(name) in LIVE_STATES:
+            assert time.monotonic() < deadline, f"{name} has {ending}, but still runs"
+        return ending
 
     def report(self, mark, name):
-        return Report(re.findall(rf"^\[{name}\] (.*)$", self.transcript[mark:], re.MULTILINE))
+        rows = re.findall(rf"^\[{name}\] (.*)$", self.transcript[mark:], re.MULTILINE)
+        # The console may show the start of a slow line, and then all of it on another row.
+        pairs = itertools.pairwise([*rows, ""])
+        return Report([row for row, following in pairs if not following.startswith(row)])
 
     def state(self, name):
         return {vm["name"]: vm["state"] for vm in self.query("list")}[name]

@@ -110,15 +110,20 @@ def test_console_flood_leaves_room_for_the_neighbour_and_the_shell(lab):
 
 @pytest.fixture(scope="module")
 def intel_lab(tmp_path_factory):
-    """QEMU never checks alignment, and carries out a task switch that SVM should intercept."""
-    sections = [steady_vm(), *offenders(["endless_ac", "task_switch"])]
+    """For the acts that QEMU cannot show.
+
+    It never checks alignment, aborts when the delivery of an event hits a watchpoint, and carries
+    out a task switch that SVM should intercept.
+    """
+    sections = [steady_vm(), *offenders(["endless_ac", "endless_db_on_the_stack", "task_switch"])]
     with boot(tmp_path_factory.mktemp("legacy"), sections, "--memory", "128M") as lab:
         lab.wait_until_steady()
         yield lab
 
 
-def test_endless_ac_does_not_hold_the_cpu(intel_lab):
-    assert_exception_loop_is_intercepted(intel_lab, "endless_ac")
+@pytest.mark.parametrize("act", ["endless_ac", "endless_db_on_the_stack"])
+def test_exception_raised_by_its_own_delivery_does_not_hold_the_cpu(intel_lab, act):
+    assert_exception_loop_is_intercepted(intel_lab, act)
 
 
 def test_hardware_task_switch_crashes_only_the_offender(intel_lab):

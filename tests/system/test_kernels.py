@@ -49,13 +49,26 @@ KERNELS = {
 QEMU_FAULTS = {
     "events": {
         "misaligned_access_in_ring_3_raises_ac": "it never checks alignment",
+        "fault_while_delivering_an_injected_gp_becomes_df": "it forgets the injected exception",
         "software_interrupts_obey_the_gates_privilege": "its error code has the vector times 16",
+    },
+    "msr": {
+        "address_msrs_refuse_non_canonical_values": "it takes any value for these MSRs",
     },
     "debug": {
         "single_step_works_in_an_sti_shadow": "it delays the trap after STI, as after MOV SS",
         "general_detect_guards_the_debug_registers": "it ignores DR7.GD",
         "int1_traps_and_leaves_dr6_alone": "it does not know INT1",
     },
+}
+
+# QEMU arms a breakpoint when MOV writes DR7, and not when VMRUN loads it. So these hold on `amd`
+# only where the vCPU cannot move to another CPU.
+ARM_BREAKPOINTS = {
+    "debug_registers_keep_their_values_across_exits",
+    "data_breakpoints_name_their_register",
+    "instruction_breakpoint_fires_once_before_an_exit",
+    "skipping_an_instruction_clears_rf",
 }
 
 # The tests whose feature a CPU lacks, by model or else by machine.
@@ -70,13 +83,17 @@ ABSENT = {
     },
     "amd": {
         "xsave": {"compacted_size_follows_xcr0", "xsaves_runs_where_cpuid_offers_it"},
+        "cpuid": {"intels_tsc_leaf_agrees_with_the_pm_timer"},
         "msr": {"fast_strings_are_on"},
     },
 }
 
 
 def left_out(setup, kernel):
-    return set(QEMU_FAULTS.get(kernel, {})) if setup.machine == "amd" else set()
+    if setup.machine != "amd":
+        return set()
+    may_move = kernel == "debug" and setup.cpus > 1
+    return set(QEMU_FAULTS.get(kernel, {})) | (ARM_BREAKPOINTS if may_move else set())
 
 
 @pytest.fixture(scope="module", params=SETUPS)

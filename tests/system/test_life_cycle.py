@@ -48,7 +48,6 @@ def end_by(lab, key):
 
 
 def memory_after_a_start_and_a_stop(lab):
-    """Unlike the message of a VM's own end, `stop` comes back only once all is given back."""
     with lab.running("ending") as mark:
         wait_for_boot(lab, mark)
     return lab.query("info")["memory"]

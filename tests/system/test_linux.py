@@ -11,6 +11,9 @@ from launcher.initramfs import INTERACTIVE_SHELL
 NAMES = {version: f"linux{version.replace('.', '_')}" for version in LINUX_VERSIONS}
 READY = "user space runs"
 REBUILDS = 10
+# QEMU arms a watchpoint when MOV writes DR7, and not when VMRUN loads it, so it mixes up those of
+# guests that share a CPU. There, the steady guests check the debug registers by reading them.
+WATCHPOINTS = {"intel": 4, "amd": 0}
 
 each_version = pytest.mark.parametrize("version", LINUX_VERSIONS)
 
@@ -44,9 +47,9 @@ def assert_no_warning(lab, name):
     assert run(lab, name, "cat /proc/sys/kernel/tainted") == "0\n"
 
 
-def start_checking_registers(lab, name, seed):
+def start_checking_registers(lab, name, machine, seed):
     with lab.attached(name):
-        lab.send_line(f"registers {seed}")
+        lab.send_line(f"registers {seed} {WATCHPOINTS[machine]}")
         lab.expect("checking with 4 threads")
 
 
@@ -57,12 +60,7 @@ def finish_checking_registers(lab, name, machine):
     rounds, corrupt, writes, hits = map(int, totals.groups())
     assert rounds >= 400
     assert corrupt == 0
-    if machine == "intel":
-        assert hits == writes
-    else:
-        # QEMU arms a watchpoint when MOV writes DR7, and not when VMRUN loads it. So it misses
-        # hits once a vCPU has shared or changed its CPU. The steady guest reads these registers.
-        assert 0 < hits <= writes
+    assert hits == writes == rounds * WATCHPOINTS[machine]
 
 
 @each_version
@@ -82,7 +80,7 @@ def test_linux_finds_its_cpus_and_the_fast_clock_and_apic_without_flags(lab, ver
 
 def test_two_vms_keep_their_registers_under_load_and_a_third_finds_no_poison(lab, machine):
     for seed, name in enumerate(NAMES.values()):
-        start_checking_registers(lab, name, seed)
+        start_checking_registers(lab, name, machine, seed)
     lab.run_to_exit("scan").assert_passed()
     for name in NAMES.values():
         finish_checking_registers(lab, name, machine)
@@ -93,7 +91,7 @@ def test_two_vms_keep_their_registers_under_load_and_a_third_finds_no_poison(lab
 def test_busy_linux_carries_on_through_rebuilds_and_a_pause(lab, machine, version):
     name = NAMES[version]
     boot_id = run(lab, name, "cat /proc/sys/kernel/random/boot_id")
-    start_checking_registers(lab, name, 5)
+    start_checking_registers(lab, name, machine, 5)
     for _ in range(REBUILDS):
         lab.order("rebuild", name)
     lab.order("pause", name)
@@ -137,7 +135,7 @@ def test_linux_runs_on_the_fallbacks(tmp_path, on, host, options):
     linux = linux_section("linux", initramfs(tmp_path), "6.1", vcpus=2)
     with boot(tmp_path, [host_section(**host), linux, steady_vm()], "--on", on, *options) as lab:
         lab.wait_for_guest(0, "linux", f"{READY}$")
-        start_checking_registers(lab, "linux", 1)
+        start_checking_registers(lab, "linux", on, 1)
         lab.order("rebuild", "linux")
         finish_checking_registers(lab, "linux", on)
         assert_no_warning(lab, "linux")

@@ -36,20 +36,41 @@ static void idt_in_nothing(void)
     asm volatile("lidt %0; ud2" ::"m"(idt));
 }
 
-/* Finds the watched address in RDI. */
-extern const char write_watched[];
-asm(".pushsection .text\nwrite_watched: mov %rax, (%rdi); jmp write_watched\n.popsection");
+/* Handlers of #DB. If one ever gets to run, it raises the next #DB itself. */
+extern const char write_watched[], rearm_breakpoint[];
+asm(".pushsection .text\n"
+    "write_watched: mov %rax, (%rdi); jmp write_watched\n"
+    ".balign 16\n"
+    "rearm_breakpoint: mov %rsi, %dr7; mov %rdi, %dr7; jmp rearm_breakpoint\n"
+    ".popsection");
 
-/* Delivering #DB writes to a watched stack slot, which raises the next (CVE-2015-8104). */
+static ALIGNED(PAGE_SIZE) char debug_stack[PAGE_SIZE];
+
+static void handle_db_with(const void *handler, void *stack_top)
+{
+    trap_set_ist(stack_top);
+    trap_set_gate(VECTOR_DB, handler);
+    trap_idt[VECTOR_DB].ist = 1;
+}
+
+/* The handler's first instruction has a breakpoint, at an address that no other guest runs. */
 static void endless_db(void)
 {
-    static ALIGNED(PAGE_SIZE) char stack[PAGE_SIZE];
-    char *top = (char *)paging_map(0, (uintptr_t)stack | PTE_ALL) + PAGE_SIZE;
-    char *slot = top - sizeof(uint64_t);
+    uintptr_t offset = (uintptr_t)rearm_breakpoint % PAGE_SIZE;
+    char *handler =
+        (char *)paging_map(0, ((uintptr_t)rearm_breakpoint - offset) | PTE_ALL) + offset;
 
-    trap_set_ist(top);
-    trap_set_gate(VECTOR_DB, write_watched);
-    trap_idt[VECTOR_DB].ist = 1;
+    handle_db_with(handler, debug_stack + PAGE_SIZE);
+    write_dr0((uintptr_t)handler);
+    asm volatile("jmp *%0" ::"r"(handler), "S"(DR7_CLEAR), "D"(DR7_CLEAR | DR7_EXEC(0)) : "memory");
+}
+
+/* Delivering #DB writes to a watched stack slot, which raises the next (CVE-2015-8104). */
+static void endless_db_on_the_stack(void)
+{
+    char *slot = debug_stack + PAGE_SIZE - sizeof(uint64_t);
+
+    handle_db_with(write_watched, debug_stack + PAGE_SIZE);
     write_dr0((uintptr_t)slot);
     write_dr7(DR7_CLEAR | DR7_WRITE8(0));
     asm volatile("jmp write_watched" ::"D"(slot) : "memory");
@@ -161,6 +182,7 @@ static const struct act {
     ON_BOOT_CPU(unmapped_data),
     ON_BOOT_CPU(endless_ac),
     ON_BOOT_CPU(endless_db),
+    ON_BOOT_CPU(endless_db_on_the_stack),
     ON_BOOT_CPU(startup_storm),
     ON_BOOT_CPU(console_flood),
     ON_EVERY_CPU(spin),

@@ -51,6 +51,7 @@
 #define DR6_BD      BIT(13)
 #define DR6_BS      BIT(14)
 #define DR7_CLEAR   0x400ULL
+#define DR7_LE      BIT(8)
 #define DR7_GD      BIT(13)
 #define DR7_EXEC(n) BIT(2 * (n))
 /* Breakpoint n watches writes to eight bytes. */

@@ -11,9 +11,12 @@
 #define MXCSR_RESET    0x1f80
 #define MXCSR_ROUNDING (3 << 13)
 #define DR6_HITS       0xf
-#define DR7_SHAPES     0xdddd0000 /* lengths and kinds, with no breakpoint enabled */
+#define DR7_LENGTHS    0xcccc0000
 #define PAT_LOW_HALF   0x00070406
 #define PAT_HIGH_TYPES 0x0505050500000000 /* UC, WC, WT or WP in entries that no page uses */
+
+/* No breakpoint is enabled. With any other kind, QEMU would disarm those of another guest. */
+#define DR7_ALL_FOR_PORTS 0x22220000
 
 struct xsave_area {
     uint16_t fcw, fsw;
@@ -49,7 +52,7 @@ void state_prepare_cpu(uint64_t seed)
 
     if ((seed + smp_index()) % 3)
         wanted |= XCR0_AVX512 | XCR0_PKRU;
-    write_cr4(read_cr4() | CR4_OSFXSR | CR4_OSXSAVE);
+    write_cr4(read_cr4() | CR4_DE | CR4_OSFXSR | CR4_OSXSAVE);
     xcr0[smp_index()] = wanted & cpuid(CPUID_XSAVE, 0).eax;
     xsetbv(xcr0[smp_index()]);
     if (cpuid(CPUID_XSAVE, 0).ebx > sizeof(struct xsave_area))
@@ -100,7 +103,7 @@ static void load_debug_and_control(uint64_t stamp)
     write_dr2(value_at(stamp, 2) & ADDRESS_BITS);
     write_dr3(value_at(stamp, 3) & ADDRESS_BITS);
     write_dr6(DR6_CLEAR | (stamp & DR6_HITS));
-    write_dr7(DR7_CLEAR | (stamp & DR7_SHAPES));
+    write_dr7(DR7_CLEAR | DR7_ALL_FOR_PORTS | (stamp & DR7_LENGTHS));
     write_cr2(stamp);
     write_cr8(stamp % 3);
 }
@@ -112,7 +115,7 @@ static void check_debug_and_control(uint64_t stamp)
     EXPECT_EQ(read_dr2(), value_at(stamp, 2) & ADDRESS_BITS);
     EXPECT_EQ(read_dr3(), value_at(stamp, 3) & ADDRESS_BITS);
     EXPECT_EQ(read_dr6(), DR6_CLEAR | (stamp & DR6_HITS));
-    EXPECT_EQ(read_dr7(), DR7_CLEAR | (stamp & DR7_SHAPES));
+    EXPECT_EQ(read_dr7(), DR7_CLEAR | DR7_ALL_FOR_PORTS | (stamp & DR7_LENGTHS));
     EXPECT_EQ(read_cr2(), stamp);
     EXPECT_EQ(read_cr8(), stamp % 3);
 }

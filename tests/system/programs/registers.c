@@ -1,10 +1,10 @@
 /*
- * registers SEED: checks that no other thread or VM changes this program's vector and debug
- * registers. It keeps two threads busy for each CPU until a line comes on standard input, goes on
- * for FINAL_ROUNDS more, and prints its totals.
+ * registers SEED WATCHPOINTS: checks that no other thread or VM changes this program's vector and
+ * debug registers. It keeps two threads busy for each CPU until a line comes on standard input,
+ * goes on for FINAL_ROUNDS more, and prints its totals.
  *
- * A program cannot read the debug registers, so each thread has the kernel watch a variable through
- * them. Every write must then be counted as one hit.
+ * A program cannot read the debug registers, so each thread has the kernel watch up to four
+ * variables through them. Every write must then be counted as one hit.
  */
 #include <err.h>
 #include <linux/hw_breakpoint.h>
@@ -19,11 +19,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MAX_THREADS  16
-#define MAX_SEEDS    8
-#define WATCHPOINTS  4
-#define FINAL_ROUNDS 100
-#define SPINS        100000
+#define MAX_THREADS     16
+#define MAX_SEEDS       8
+#define MAX_WATCHPOINTS 4
+#define FINAL_ROUNDS    100
+#define SPINS           100000
 
 #define REGISTERS_0_TO_15  "0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
 #define REGISTERS_16_TO_31 "16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31"
@@ -32,13 +32,13 @@ struct vectors {
     uint64_t words[32][8];
 };
 
-static unsigned long seed;
+static unsigned long seed, watchpoints;
 static pthread_barrier_t all_started;
 static atomic_bool finishing;
 static atomic_ulong rounds, corrupt_rounds, writes, hits;
 
 /* VMs with different seeds watch different addresses. */
-static volatile uint64_t watched[MAX_SEEDS][MAX_THREADS][WATCHPOINTS];
+static volatile uint64_t watched[MAX_SEEDS][MAX_THREADS][MAX_WATCHPOINTS];
 
 /* The spin lets other threads and VMs have the CPU, and CPUID is an exit for certain. */
 #define HOLD(kind, numbers, before, after)                                                         \
@@ -96,20 +96,20 @@ static void *work(void *argument)
 {
     uintptr_t thread = (uintptr_t)argument;
     volatile uint64_t *mine = watched[seed % MAX_SEEDS][thread];
-    int counters[WATCHPOINTS];
+    int counters[MAX_WATCHPOINTS] = {0};
 
-    for (unsigned i = 0; i < WATCHPOINTS; i++)
+    for (unsigned i = 0; i < watchpoints; i++)
         counters[i] = watch(&mine[i]);
     pthread_barrier_wait(&all_started);
     for (unsigned left = FINAL_ROUNDS; left > 0; left -= finishing) {
         uint64_t round = rounds++;
 
         corrupt_rounds += !vectors_survive(seed << 48 | round << 8);
-        for (unsigned i = 0; i < WATCHPOINTS; i++)
+        for (unsigned i = 0; i < watchpoints; i++)
             mine[i] = round;
-        writes += WATCHPOINTS;
+        writes += watchpoints;
     }
-    for (unsigned i = 0; i < WATCHPOINTS; i++)
+    for (unsigned i = 0; i < watchpoints; i++)
         hits += read_counter(counters[i]);
     return NULL;
 }
@@ -119,11 +119,11 @@ int main(int argc, char **argv)
     long count = 2 * sysconf(_SC_NPROCESSORS_ONLN);
     pthread_t threads[MAX_THREADS];
 
-    if (argc != 2)
-        errx(EXIT_FAILURE, "usage: registers SEED");
+    if (argc != 3 || sscanf(argv[1], "%lu", &seed) != 1 ||
+        sscanf(argv[2], "%lu", &watchpoints) != 1 || watchpoints > MAX_WATCHPOINTS)
+        errx(EXIT_FAILURE, "usage: registers SEED WATCHPOINTS");
     if (count < 1 || count > MAX_THREADS || !__builtin_cpu_supports("avx"))
         errx(EXIT_FAILURE, "this needs AVX, and at most %d CPUs", MAX_THREADS / 2);
-    seed = strtoul(argv[1], NULL, 10);
     pthread_barrier_init(&all_started, NULL, count + 1);
     for (long i = 0; i < count; i++) {
         if (pthread_create(&threads[i], NULL, work, (void *)i) != 0)
