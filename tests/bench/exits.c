@@ -64,10 +64,17 @@ static uint64_t run_cpuid(void)
     return 0;
 }
 
+/* CPUID's hypervisor bit does not tell: QEMU sets it on a machine that has no hypercalls. */
 static bool prepare_hypercall(void)
 {
+    uint64_t number = TRANSOM_CALL_VERSION;
+
     intel = cpu_is_intel();
-    return cpu_has(FEATURE_HYPERVISOR);
+    if (intel)
+        asm volatile(TRY("vmcall") : "+a"(number)::"memory");
+    else
+        asm volatile(TRY("vmmcall") : "+a"(number)::"memory");
+    return trap_take_fault().vector == NO_FAULT;
 }
 
 /* Other hypervisors refuse this number, which is their shortest path. */

@@ -65,7 +65,7 @@ def _measure(host: Host) -> dict[str, Cost]:
 
 
 def figures_of(name: str, divisor: int, by_peer: dict[Peer, Cost]) -> list[Figure]:
-    hosted = {peer: cost for peer, cost in by_peer.items() if peer != "none"}
+    hosted: dict[Peer, Cost] = {peer: cost for peer, cost in by_peer.items() if peer != "none"}
     instructions = {peer: cost.instructions for peer, cost in hosted.items()}
     limit = instructions["kvm"] // divisor if "kvm" in instructions else None
     target = Target(f"kvm / {divisor}", limit)
