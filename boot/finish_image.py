@@ -1,8 +1,8 @@
 """Turn the linked image into the file that boots: finish_image.py LINKED OUTPUT.
 
 Writes the functions' names into the space that image.ld reserves, in the form that
-arch/x86/backtrace.c reads. Drops the section headers and all that is not loaded: GRUB refuses a file
-with a relocation section, and would load the debugging information.
+arch/x86/backtrace.c reads. Drops the section headers and all that is not loaded: GRUB refuses a
+file with a relocation section, and would load the debugging information.
 """
 
 import struct
