@@ -46,7 +46,7 @@ struct host_facts host_facts(void)
     };
 }
 
-/* Before power_init(), so that the machine stays on and the reason can be read. */
+/* Before power_enable_off(), so that the machine stays on and the reason can be read. */
 static NORETURN void refuse(void)
 {
     host_power_off(POWER_STATUS_FAILED);
@@ -123,7 +123,7 @@ static NORETURN void start_host(void)
     start_interrupts();
     fadt_read(&fadt);
     start_clocks();
-    power_init(&fadt);
+    power_enable_off(&fadt);
 
     numa_init(&numa, acpi_find("SRAT", 0), &cpus, &ram);
     memory_release(&numa);

@@ -16,7 +16,7 @@
 
 static const struct fadt *power;
 
-void power_init(const struct fadt *fadt)
+void power_enable_off(const struct fadt *fadt)
 {
     power = fadt;
 }

@@ -6,4 +6,4 @@
 #define POWER_STATUS_FAILED 125
 
 /* Until this is called, host_power_off() can only halt. `fadt` must last. */
-void power_init(const struct fadt *fadt);
+void power_enable_off(const struct fadt *fadt);
