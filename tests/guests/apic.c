@@ -173,7 +173,7 @@ static uint64_t receivers(uint32_t destination, uint32_t command)
 
 static uint64_t everyone(void)
 {
-    return UINT64_MAX >> (64 - smp_count);
+    return smp_count < 64 ? BIT(smp_count) - 1 : UINT64_MAX;
 }
 
 static void physical_destination_reaches_one_cpu(void)

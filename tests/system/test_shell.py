@@ -1,12 +1,15 @@
 """The shell's queries, as text and as JSON, agree with what the guests have done."""
 
+import json
 import re
 
 import pytest
+from harness import SHELL_PROMPT
 from lab import boot, small_vm, steady_vm
 
 MIB = 1 << 20
 COUNT = 500
+QUERIES = ("info", "list", "stats", "top", "trace")
 # tests/guests/census.c causes `count` exits for each of these reasons.
 COUNTED_REASONS = ("cpuid", "hypercall", "io", "mmio", "msr-read", "msr-write")
 
@@ -41,9 +44,19 @@ def run_to_idle(lab, name):
         return lab.report(mark, name), lab.query(f"stats {name}")["emulation"]
 
 
+def watch(lab, line, pattern):
+    """Runs a command until its output has a match, and then ends it with Ctrl-C."""
+    lab.send_line(line)
+    lab.expect(re.escape(line) + r"\r*\n")
+    match = lab.expect(pattern)
+    lab.send("\x03")
+    lab.expect(SHELL_PROMPT)
+    return match
+
+
 def test_help_names_every_command(lab):
     text = lab.command("help")
-    for name in "help info list start stop pause resume attach stats top trace rebuild".split():
+    for name in (*QUERIES, "help", "start", "stop", "pause", "resume", "attach", "rebuild"):
         assert row(text, name)
 
 
@@ -62,7 +75,7 @@ def test_info_describes_the_machine(lab, machine):
 
 def test_list_gives_every_vm_in_the_order_of_the_file(lab):
     vms, text = lab.query("list"), lab.command("list")
-    assert [vm["name"] for vm in vms] == "steady quiet counter emulation swap spinner".split()
+    assert " ".join(vm["name"] for vm in vms) == "steady quiet counter emulation swap spinner"
     assert [vm["state"] for vm in vms] == 3 * ["running"] + 3 * ["stopped"]
     assert (vms[-1]["vcpus"], vms[-1]["memory_bytes"], vms[-1]["weight"]) == (2, 20 * MIB, 250)
     assert {"stopped", "2", "20M", "250"} <= set(row(text, "spinner"))
@@ -99,6 +112,20 @@ def test_instruction_swapped_after_the_exit_is_refused_and_counted(lab, machine)
     else:
         # Without next-RIP, a swapped CPUID is refused too, and the guest just runs what is there.
         assert counted["refused"] >= seen_by_the_guest
+    lab.ask()
+
+
+def test_top_shows_the_vms_that_run(lab):
+    with lab.running("spinner") as mark:
+        lab.wait_for_guest(mark, "spinner", "begins$")
+        watch(lab, "top", r"(?m)^ *spinner .*\d")
+        assert {"steady", "spinner"} <= {vm["name"] for vm in lab.query("top")}
+
+
+def test_trace_shows_a_vms_exits_and_leaves_it_unharmed(lab):
+    watch(lab, "trace steady", r"\bmsr-write\b")
+    records = watch(lab, "trace steady --json", r'(?m)^([\[{].*"msr-write".*)\r*\n')
+    assert json.loads(records[1])
     lab.ask()
 
 

@@ -193,6 +193,26 @@ static const struct act {
     ON_EVERY_CPU(ipi_storm),
 };
 
+static _Atomic bool parked;
+
+/* With interrupts off, for it has no handlers for the vectors that an act may send it. */
+static void park(void)
+{
+    parked = true;
+    halt_forever();
+}
+
+static void perform(const struct act *act)
+{
+    if (act->everywhere) {
+        smp_call_all(act->run);
+        return;
+    }
+    smp_fork(1, park);
+    EXPECT_SOON(parked);
+    act->run();
+}
+
 int guest_main(void)
 {
     for (const struct act *act = acts; act < acts + ARRAY_SIZE(acts); act++) {
@@ -201,10 +221,7 @@ int guest_main(void)
         smp_start_all();
         printf("begins\n");
         console_flush();
-        if (act->everywhere)
-            smp_call_all(act->run);
-        else
-            act->run();
+        perform(act);
         printf("survived\n");
         halt_forever();
     }

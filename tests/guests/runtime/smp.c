@@ -4,8 +4,8 @@
 
 struct cpu {
     uint32_t apic_id;
-    struct smp_start_state start_state;
     _Atomic bool online;
+    struct smp_start_state start_state;
     void (*_Atomic job)(void);
 };
 
