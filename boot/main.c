@@ -41,6 +41,7 @@ struct host_facts host_facts(void)
         .cpu_name = processor_name(),
         .apic_mode = apic_is_x2apic() ? "x2apic" : "xapic",
         .timer_mode = alarm_is_tsc_deadline() ? "tsc-deadline" : "one-shot",
+        .ram_bytes = ranges_size(&ram),
         .image_bytes = memory_own_bytes() + align_up(info.size, PAGE_SIZE),
         .module_bytes = module_bytes,
     };

@@ -50,6 +50,7 @@ struct host_facts {
     const char *cpu_name;
     const char *apic_mode;  /* "xapic" or "x2apic" */
     const char *timer_mode; /* "tsc-deadline" or "one-shot" */
+    uint64_t ram_bytes;     /* all that the firmware reports as usable */
     uint64_t image_bytes;   /* the image, and all else of the host's own that is not on the heap */
     uint64_t module_bytes;  /* the files that the boot loader brought */
 };

@@ -80,7 +80,8 @@ enum exit_action exit_hypercall(struct vcpu *vcpu, unsigned privilege)
 
     if (privilege != 0)
         return exit_raise_ud(vcpu);
-    *rax = (uint32_t)*rax == TRANSOM_CALL_VERSION ? TRANSOM_ABI_VERSION : TRANSOM_ERROR_UNKNOWN_CALL;
+    *rax =
+        (uint32_t)*rax == TRANSOM_CALL_VERSION ? TRANSOM_ABI_VERSION : TRANSOM_ERROR_UNKNOWN_CALL;
     return EXIT_SKIP_INSTRUCTION;
 }
 

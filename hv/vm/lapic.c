@@ -377,9 +377,9 @@ void lapic_power_on(struct vcpu *vcpu)
 /* SDM 3A, figure 11-27: x2APIC mode is entered from xAPIC mode only, and left by disabling. */
 static bool mode_change_is_valid(uint64_t old, uint64_t new)
 {
-    if (new & APIC_BASE_X2APIC)
-        return new & old & APIC_BASE_ENABLE;
-    return !(old & APIC_BASE_X2APIC) || !(new & APIC_BASE_ENABLE);
+    if (new &APIC_BASE_X2APIC)
+        return new &old &APIC_BASE_ENABLE;
+    return !(old & APIC_BASE_X2APIC) || !(new &APIC_BASE_ENABLE);
 }
 
 bool lapic_write_base(struct vcpu *vcpu, uint64_t value)

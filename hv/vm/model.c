@@ -1,9 +1,9 @@
 #include "hv/vm/model.h"
 
-#include "hv/lib/string.h"
-#include "hv/vm/backend.h"
 #include "hv/host.h"
+#include "hv/lib/string.h"
 #include "hv/platform.h"
+#include "hv/vm/backend.h"
 #include "hv/x86/cpu.h"
 
 /* The allow-lists. A feature that is not here is hidden, whatever the host has. */

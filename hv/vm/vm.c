@@ -99,13 +99,16 @@ static void end_run_if_all_have_ended(void)
         if (state == VM_OFF && status == 0)
             status = vms[i]->exit_status;
     }
-    console_power_off(crashed ? RUN_STATUS_CRASHED : status);
+    if (host_is_supervised())
+        console_power_off(crashed ? RUN_STATUS_CRASHED : status);
+    else
+        console_open_shell();
 }
 
 void vm_set_state(struct vm *vm, enum vm_state state)
 {
     host_report("vm %s %s", vm->config->name, vm_state_names[state]);
     vm->state = state;
-    if ((state == VM_OFF || state == VM_CRASHED) && host_is_supervised())
+    if (state == VM_OFF || state == VM_CRASHED)
         end_run_if_all_have_ended();
 }
