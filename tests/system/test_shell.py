@@ -1,10 +1,8 @@
 """The shell's queries, as text and as JSON, agree with what the guests have done."""
 
-import json
 import re
 
 import pytest
-from harness import SHELL_PROMPT
 from lab import boot, small_vm, steady_vm
 
 MIB = 1 << 20
@@ -22,6 +20,7 @@ def lab(machine, tmp_path_factory):
         small_vm("counter", "census", cmdline=f"count={COUNT}", autostart="on"),
         small_vm("emulation", cmdline="then=idle"),
         small_vm("swap", vcpus=2, cmdline="then=idle"),
+        small_vm("flusher", "hostile", vcpus=2, cmdline="act=endless_wbinvd"),
         small_vm("spinner", "hostile", vcpus=2, memory="20M", weight=250, cmdline="act=spin"),
     ]
     options = ["--on", machine, "--memory", "256M", "--nodes", 2]
@@ -42,16 +41,6 @@ def run_to_idle(lab, name):
     with lab.running(name) as mark:
         lab.wait_for_guest(mark, name, r"END with \d+ failures$")
         return lab.report(mark, name), lab.query(f"stats {name}")["emulation"]
-
-
-def watch(lab, line, pattern):
-    """Runs a command until its output has a match, and then ends it with Ctrl-C."""
-    lab.send_line(line)
-    lab.expect(re.escape(line) + r"\r*\n")
-    match = lab.expect(pattern)
-    lab.send("\x03")
-    lab.expect(SHELL_PROMPT)
-    return match
 
 
 def test_help_names_every_command(lab):
@@ -75,8 +64,10 @@ def test_info_describes_the_machine(lab, machine):
 
 def test_list_gives_every_vm_in_the_order_of_the_file(lab):
     vms, text = lab.query("list"), lab.command("list")
-    assert " ".join(vm["name"] for vm in vms) == "steady quiet counter emulation swap spinner"
-    assert [vm["state"] for vm in vms] == 3 * ["running"] + 3 * ["stopped"]
+    assert (
+        " ".join(vm["name"] for vm in vms) == "steady quiet counter emulation swap flusher spinner"
+    )
+    assert [vm["state"] for vm in vms] == 3 * ["running"] + 4 * ["stopped"]
     assert (vms[-1]["vcpus"], vms[-1]["memory_bytes"], vms[-1]["weight"]) == (2, 20 * MIB, 250)
     assert {"stopped", "2", "20M", "250"} <= set(row(text, "spinner"))
 
@@ -84,10 +75,7 @@ def test_list_gives_every_vm_in_the_order_of_the_file(lab):
 @pytest.mark.parametrize("reason", COUNTED_REASONS)
 def test_stats_counts_each_exit_once_and_gives_its_cost(lab, reason):
     """The two guests differ only in their count."""
-    none = {"count": 0, "cycles": 0}
-    quiet, counter = (
-        lab.query(f"stats {name}")["exits"].get(reason, none) for name in ("quiet", "counter")
-    )
+    quiet, counter = (lab.query(f"stats {name}")["exits"][reason] for name in ("quiet", "counter"))
     assert counter["count"] - quiet["count"] == COUNT
     assert counter["cycles"] > counter["count"]
     assert str(counter["count"]) in row(lab.command("stats counter"), reason)
@@ -115,18 +103,37 @@ def test_instruction_swapped_after_the_exit_is_refused_and_counted(lab, machine)
     lab.ask()
 
 
-def test_top_shows_the_vms_that_run(lab):
+def test_top_tells_busy_vms_from_idle_ones(lab):
     with lab.running("spinner") as mark:
         lab.wait_for_guest(mark, "spinner", "begins$")
-        watch(lab, "top", r"(?m)^ *spinner .*\d")
-        assert {"steady", "spinner"} <= {vm["name"] for vm in lab.query("top")}
+        vms, text = {vm["name"]: vm for vm in lab.query("top")}, lab.command("top")
+    assert vms["spinner"]["cpu_percent"] > 50
+    assert sum(vm["cpu_percent"] for vm in vms.values()) <= 200 + len(vms)  # for rounding
+    assert vms["steady"]["exits_per_second"] > 0
+    assert (vms["quiet"]["cpu_percent"], vms["quiet"]["exits_per_second"]) == (0, 0)
+    assert int(row(text, "spinner")[2]) > 50
+    assert row(text, "quiet") == ["quiet", "running", "0", "0"]
 
 
-def test_trace_shows_a_vms_exits_and_leaves_it_unharmed(lab):
-    watch(lab, "trace steady", r"\bmsr-write\b")
-    records = watch(lab, "trace steady --json", r'(?m)^([\[{].*"msr-write".*)\r*\n')
-    assert json.loads(records[1])
-    lab.ask()
+def test_trace_has_each_vcpus_last_exits_while_it_is_on(lab):
+    with lab.running("flusher") as mark:
+        lab.wait_for_guest(mark, "flusher", "begins$")
+        assert lab.query("trace flusher") == []
+        assert lab.query("trace flusher on") == {"tracing": True}
+        lab.ask()
+        assert lab.query("trace flusher off") == {"tracing": False}
+        lab.order("pause", "flusher")
+        records, text = lab.query("trace flusher"), lab.command("trace flusher")
+        lab.order("resume", "flusher")
+        lab.ask()
+        assert lab.query("trace flusher") == records
+
+    for vcpu in range(2):
+        own = [record for record in records if record["vcpu"] == vcpu]
+        assert "cache-flush" in {record["reason"] for record in own}
+        assert [record["tsc"] for record in own] == sorted(record["tsc"] for record in own)
+    for record in records:
+        assert re.search(rf"{record['tsc']} {record['reason']} +{record['rip'][2:]} ", text)
 
 
 @pytest.mark.parametrize(
