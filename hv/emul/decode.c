@@ -55,7 +55,7 @@ static const uint8_t cause_of[OPERATIONS] = {
     [OP_INVD] = EMULATE_SKIP_INVD,
     [OP_WBINVD] = EMULATE_SKIP_WBINVD,
     [OP_PAUSE] = EMULATE_SKIP_PAUSE,
-    [OP_INT] = EMULATE_SKIP_SOFTWARE_INTERRUPT,
+    [OP_RDTSC] = EMULATE_SKIP_RDTSC,
     [OP_MOV_TO_CR... OP_LMSW] = EMULATE_CR_WRITE,
 };
 
@@ -142,10 +142,6 @@ static const struct opcode one_byte_opcodes[256] = {
     [0xab] = {OP_STOS, 0},
     [0xc6] = {GROUP_11, GROUP_STORE | IMM | BYTE},
     [0xc7] = {GROUP_11, GROUP_STORE | IMM},
-    [0xcc] = {OP_INT, 0},
-    [0xcd] = {OP_INT, IMM8},
-    [0xce] = {OP_INT, NOT_64},
-    [0xf1] = {OP_INT, 0},
     [0xf4] = {OP_HLT, 0},
     [0xf6] = {GROUP_3, GROUP_STORE | IMM | BYTE},
     [0xf7] = {GROUP_3, GROUP_STORE | IMM},
@@ -158,6 +154,7 @@ static const struct opcode two_byte_opcodes[256] = {
     [0x09] = {OP_WBINVD, 0}, /* with F3 it is WBNOINVD, which causes the same exit */
     [0x22] = {OP_MOV_TO_CR, MEMORY | REGISTER},
     [0x30] = {OP_WRMSR, 0},
+    [0x31] = {OP_RDTSC, 0},
     [0x32] = {OP_RDMSR, 0},
     [0xa2] = {OP_CPUID, 0},
     [0xb6] = {OP_MOV, LOAD | MEM8},

@@ -39,7 +39,7 @@ enum operation {
     OP_INVD,
     OP_WBINVD,
     OP_PAUSE,
-    OP_INT,
+    OP_RDTSC,
     OP_MOV_TO_CR,
     OP_CLTS,
     OP_LMSW,

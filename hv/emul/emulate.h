@@ -25,8 +25,7 @@ enum emulate_cause {
     EMULATE_SKIP_INVD,
     EMULATE_SKIP_WBINVD,
     EMULATE_SKIP_PAUSE,
-    /* INT n, INT3, INTO or INT1, whose delivery an exit interrupted. */
-    EMULATE_SKIP_SOFTWARE_INTERRUPT,
+    EMULATE_SKIP_RDTSC,
     /* MOV to `control_register`, and for CR0 also CLTS and LMSW: gives the length and the value
      * that the register is to have, and changes nothing. */
     EMULATE_CR_WRITE,

@@ -21,5 +21,10 @@ void timer_init(struct timer *timer, struct task *task, uint32_t request);
  * after that returns, the timer makes no request. */
 void timer_set(struct timer *timer, uint64_t deadline);
 
+static inline bool timer_is_set(const struct timer *timer)
+{
+    return timer->queue;
+}
+
 /* The host's alarm has rung on this CPU. */
 void timer_interrupt(void);

@@ -1,6 +1,6 @@
 /* Takes a vCPU's accesses to ports and to what is not RAM to the devices, through the instruction
  * emulator where the exit does not say enough. */
-#include "hv/vm/exits.h"
+#include "hv/vm/calibration.h"
 
 struct vcpu_bus {
     struct emulate_bus bus;
@@ -80,15 +80,15 @@ static enum exit_action emulate_access(struct vcpu *vcpu, const struct emulate_e
 
 enum exit_action exit_port(struct vcpu *vcpu, struct port_exit access)
 {
+    uint64_t *rax = &vcpu->cpu.gpr[RAX];
+    uint64_t mask = BITS(8 * access.size - 1, 0), value = *rax & mask;
+
+    calibration_see_port(vcpu, access, value);
     if (access.string)
         return emulate_access(vcpu, &(struct emulate_exit){.cause = EMULATE_STRING_IO,
                                                            .write = access.write,
                                                            .port = access.port,
                                                            .size = access.size});
-
-    uint64_t *rax = &vcpu->cpu.gpr[RAX];
-    uint64_t mask = BITS(8 * access.size - 1, 0), value = *rax & mask;
-
     if (board_port(&vcpu->vm->board, access.port, access.size, access.write, &value) == IO_BUSY)
         return EXIT_RESUME;
     /* A write to EAX clears the upper half of RAX; one to AL or AX keeps the rest. */

@@ -5,6 +5,8 @@
 static const struct state_field fields[] = {
     STATE_INTEGER(struct vm_clock, hz),
     STATE_INTEGER(struct vm_clock, stopped_at),
+    STATE_INTEGER(struct vm_clock, may_hold),
+    STATE_INTEGER(struct vm_clock, steps_left),
 };
 
 const struct state_table clock_state = STATE_TABLE("clock", fields);

@@ -10,6 +10,10 @@ struct vm_clock {
     uint64_t hz;
     uint64_t stopped_at;
 
+    /* For calibration.c, which holds the clock at `stopped_at` while the only vCPU runs. */
+    bool may_hold;
+    uint32_t steps_left;
+
     /* clock_start() derives the rest. */
     uint64_t offset; /* from host time; wraps */
     struct scale to_ns, to_apic_bus, from_apic_bus;
@@ -21,10 +25,15 @@ void clock_init(struct vm_clock *clock);
 void clock_start(struct vm_clock *clock);
 void clock_stop(struct vm_clock *clock);
 
-/* These two are for a running clock. */
+static inline bool clock_is_held(const struct vm_clock *clock)
+{
+    return clock->steps_left;
+}
+
+/* These two are for a clock that has been started. */
 static inline uint64_t clock_now(const struct vm_clock *clock)
 {
-    return host_now() + clock->offset;
+    return unlikely(clock_is_held(clock)) ? clock->stopped_at : host_now() + clock->offset;
 }
 
 /* The host's time when the clock shows `ticks`, which is not before it was started. */

@@ -94,6 +94,7 @@ static bool accept(struct vcpu *vcpu, struct apic_message message)
         inbox->startup = SIGNAL_INIT;
         break;
     case APIC_STARTUP:
+        vcpu->vm->clock.may_hold = false;
         signal_startup(inbox, message.vector);
         break;
     default: /* the platform has no SMM, and the 8259 is wired to LINT0 only */

@@ -48,6 +48,7 @@ enum status parts_power_on(struct vm *vm)
     assemble(vm, vcpus);
     clock_init(&vm->clock);
     model_build(&vm->model, vm->vcpu_count, vm->clock.hz);
+    vm->clock.may_hold = !model_is_intel(&vm->model);
     vm_for_each_vcpu(vcpu, vm)
         vcpu_power_on(vcpu);
     return STATUS_OK;

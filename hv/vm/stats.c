@@ -18,6 +18,7 @@ const char *const exit_reason_names[EXIT_REASONS] = {
     [EXIT_APIC] = "apic",
     [EXIT_CONTROL_REGISTER] = "control-register",
     [EXIT_XSETBV] = "xsetbv",
+    [EXIT_TSC] = "tsc",
     [EXIT_CACHE_FLUSH] = "cache-flush",
     [EXIT_FORBIDDEN] = "forbidden",
     [EXIT_FATAL] = "fatal",

@@ -20,6 +20,7 @@ enum exit_reason {
     EXIT_APIC,
     EXIT_CONTROL_REGISTER,
     EXIT_XSETBV,
+    EXIT_TSC,
     EXIT_CACHE_FLUSH,
     EXIT_FORBIDDEN,
     EXIT_FATAL,

@@ -17,7 +17,9 @@ MAX_CPUS = {"intel": 8, "amd": 255}
 MIN_NODE_MEMORY = 32 * MIB
 
 # These skip work at boot, and tell the kernel nothing about the machine.
-LINUX_CMDLINE = "console=ttyS0,115200 quiet cryptomgr.notests"
+QUICK_CMDLINE = "console=ttyS0,115200 quiet cryptomgr.notests"
+# amd_pstate warns in every VM on AMD, as none has a say in the CPU's frequency.
+LINUX_CMDLINE = f"{QUICK_CMDLINE} initcall_blacklist=amd_pstate_init"
 
 
 @dataclass(frozen=True)

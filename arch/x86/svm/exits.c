@@ -1,7 +1,6 @@
-#include "hv/vm/exits.h"
-
 #include "arch/x86/interrupts.h"
 #include "arch/x86/svm/svm.h"
+#include "hv/vm/calibration.h"
 
 /* EXITINFO1 (APM 2, 15.10.2, 15.11 and 15.25.6). */
 #define IO_IN     BIT(0)
@@ -24,8 +23,9 @@ static enum exit_action handle_interrupt(struct vcpu *)
     return EXIT_RESUME;
 }
 
-/* The host took it through its IDT, at STGI. */
-static enum exit_action handle_nmi(struct vcpu *)
+/* The host has taken an NMI through its IDT, at STGI. RDTSCP runs again, with the clock released.
+ */
+static enum exit_action just_resume(struct vcpu *)
 {
     return EXIT_RESUME;
 }
@@ -150,8 +150,8 @@ struct exit_rule {
 
 #define SKIPS(name) true, EMULATE_SKIP_##name
 
-/* Exactly what is listed is intercepted. #DB and #AC are, since a guest could loop for ever in
- * their delivery; CR4, since the CPU has features that the platform hides. */
+/* What is listed is intercepted, some of it only at times. #DB and #AC are, since a guest could
+ * loop for ever in their delivery; CR4, since the CPU has features that the platform hides. */
 static const struct exit_rule rules[SVM_INTERCEPTS] = {
     [SVM_EXIT_CR4_WRITE] = {handle_control_register, .reason = EXIT_CONTROL_REGISTER},
     [SVM_EXIT_CR8_WRITE] = {handle_control_register, .reason = EXIT_CONTROL_REGISTER},
@@ -159,8 +159,9 @@ static const struct exit_rule rules[SVM_INTERCEPTS] = {
     [SVM_EXIT_AC] = {handle_alignment_check, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_MC] = {handle_machine_check, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_INTR] = {handle_interrupt, .reason = EXIT_INTERRUPT},
-    [SVM_EXIT_NMI] = {handle_nmi, .reason = EXIT_EXCEPTION},
+    [SVM_EXIT_NMI] = {just_resume, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_VINTR] = {exit_window, .reason = EXIT_INTERRUPT_WINDOW},
+    [SVM_EXIT_RDTSC] = {calibration_read_tsc, EXIT_TSC, SKIPS(RDTSC)},
     [SVM_EXIT_RDPMC] = {exit_raise_gp, .reason = EXIT_FORBIDDEN},
     [SVM_EXIT_CPUID] = {exit_cpuid, EXIT_CPUID, SKIPS(CPUID)},
     [SVM_EXIT_IRET] = {handle_iret, .reason = EXIT_NMI_WINDOW},
@@ -174,6 +175,7 @@ static const struct exit_rule rules[SVM_INTERCEPTS] = {
     [SVM_EXIT_VMRUN] = {exit_raise_ud, .reason = EXIT_FORBIDDEN},
     [SVM_EXIT_VMMCALL] = {handle_vmmcall, EXIT_HYPERCALL, SKIPS(VMMCALL)},
     [SVM_EXIT_VMLOAD... SVM_EXIT_SKINIT] = {exit_raise_ud, .reason = EXIT_FORBIDDEN},
+    [SVM_EXIT_RDTSCP] = {just_resume, .reason = EXIT_TSC},
     [SVM_EXIT_WBINVD] = {exit_cache_flush, EXIT_CACHE_FLUSH, SKIPS(WBINVD)},
     [SVM_EXIT_MONITOR] = {exit_raise_ud, .reason = EXIT_FORBIDDEN},
     [SVM_EXIT_MWAIT] = {exit_raise_ud, .reason = EXIT_FORBIDDEN},
@@ -214,6 +216,12 @@ static unsigned instruction_length(struct vcpu *vcpu, enum emulate_cause instruc
                : 0;
 }
 
+static bool may_keep_clock_held(enum svm_exit exit)
+{
+    return exit == SVM_EXIT_RDTSC || exit == SVM_EXIT_IOIO || exit == SVM_EXIT_INTR ||
+           exit == SVM_EXIT_NMI;
+}
+
 void svm_handle_exit(struct vcpu *vcpu)
 {
     const struct vmcb *vmcb = vmcb_of(vcpu);
@@ -224,6 +232,8 @@ void svm_handle_exit(struct vcpu *vcpu)
     if (unlikely(vcpu->stats->tracing))
         exit_trace(vcpu, rule->reason, vmcb->rip,
                    rule->reason == EXIT_MMIO ? vmcb->exit_info_2 : vmcb->exit_info_1);
+    if (unlikely(clock_is_held(&vcpu->vm->clock)) && !may_keep_clock_held(vmcb->exit_code))
+        calibration_end(vcpu);
     /* Before the handler, which must not act for an instruction that cannot be skipped. */
     if (rule->skips) {
         length = instruction_length(vcpu, rule->instruction);

@@ -131,6 +131,8 @@ void svm_refresh(struct vcpu *vcpu)
         svm->vmcb.efer = current_efer(vcpu) | EFER_SVME;
         svm->vmcb.pat = vcpu->msrs.pat;
         svm->vmcb.tsc_offset = vcpu_tsc_offset(vcpu);
+        vmcb_intercept(&svm->vmcb, SVM_EXIT_RDTSC, clock_is_held(&vcpu->vm->clock));
+        vmcb_intercept(&svm->vmcb, SVM_EXIT_RDTSCP, clock_is_held(&vcpu->vm->clock));
     }
     if ((vcpu->stale & STALE_TLB) || svm->asid_generation != cpu->asid_generation)
         assign_asid(svm, cpu);

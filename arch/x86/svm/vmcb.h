@@ -22,6 +22,7 @@ enum svm_exit {
     SVM_EXIT_INTR = 0x60,
     SVM_EXIT_NMI = 0x61,
     SVM_EXIT_VINTR = 0x64,
+    SVM_EXIT_RDTSC = 0x6e,
     SVM_EXIT_RDPMC = 0x6f,
     SVM_EXIT_CPUID = 0x72,
     SVM_EXIT_IRET = 0x74,
@@ -36,6 +37,7 @@ enum svm_exit {
     SVM_EXIT_VMMCALL = 0x81,
     SVM_EXIT_VMLOAD = 0x82, /* then VMSAVE, STGI and CLGI */
     SVM_EXIT_SKINIT = 0x86,
+    SVM_EXIT_RDTSCP = 0x87,
     SVM_EXIT_WBINVD = 0x89,
     SVM_EXIT_MONITOR = 0x8a,
     SVM_EXIT_MWAIT = 0x8b,

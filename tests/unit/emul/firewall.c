@@ -16,7 +16,7 @@ static const struct code allowed[CAUSES] = {
     [EMULATE_SKIP_INVD] = BYTES("\x0f\x08"),
     [EMULATE_SKIP_WBINVD] = BYTES("\x0f\x09"),
     [EMULATE_SKIP_PAUSE] = BYTES("\xf3\x90"),
-    [EMULATE_SKIP_SOFTWARE_INTERRUPT] = BYTES("\xcd\x80"),
+    [EMULATE_SKIP_RDTSC] = BYTES("\x0f\x31"),
     [EMULATE_CR_WRITE] = BYTES("\x0f\x01\x36"),
 };
 

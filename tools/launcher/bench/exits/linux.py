@@ -9,13 +9,13 @@ from launcher.bench.model import Figure, Options, Peer, Target
 from launcher.errors import LauncherError
 from launcher.initramfs import Initramfs
 from launcher.kernels import debian_kernel
-from launcher.machine import LINUX_CMDLINE, MIB, Guest, Host, Machine
+from launcher.machine import MIB, QUICK_CMDLINE, Guest, Host, Machine
 from launcher.workspace import scratch_dir
 
 MEMORY = 256 * MIB
 BARE = Machine(cpus=1, memory=MEMORY)
 HOSTING = Machine(cpus=1, memory=2 * MEMORY)
-CMDLINE = f"{LINUX_CMDLINE} mitigations=off nokaslr {BARE.bare_linux_flags()}"
+CMDLINE = f"{QUICK_CMDLINE} mitigations=off nokaslr {BARE.bare_linux_flags()}"
 MOST_TIMES_BARE = 1.05
 
 TAG_ENTRY = 16
