@@ -22,8 +22,7 @@ enum emulate_cause {
     EMULATE_SKIP_WRMSR,
     EMULATE_SKIP_VMMCALL,
     EMULATE_SKIP_XSETBV,
-    EMULATE_SKIP_INVD,
-    EMULATE_SKIP_WBINVD,
+    EMULATE_SKIP_CACHE_FLUSH, /* INVD or WBINVD, which come to the same */
     EMULATE_SKIP_PAUSE,
     EMULATE_SKIP_RDTSC,
     /* MOV to `control_register`, and for CR0 also CLTS and LMSW: gives the length and the value
