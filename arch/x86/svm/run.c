@@ -2,8 +2,7 @@
 #include "arch/x86/svm/svm.h"
 #include "hv/vm/vm.h"
 
-/* SVM has no exit for the end of a shadow, so an NMI that meets one tries again this much later. */
-#define NMI_RETRIES_PER_SECOND 50000
+#define RETRIES_PER_SECOND 20000
 
 unsigned svm_blocking(struct vcpu *vcpu)
 {
@@ -57,6 +56,14 @@ static void inject(struct svm_vcpu *svm, const struct event *event)
     vmcb->interrupt_state &= ~INTERRUPT_SHADOW;
 }
 
+/* SVM has no exit for the end of a shadow, so an event that meets one tries again a little later.
+ * The interrupt window would do, were it not that QEMU's VMRUN drops the shadow, and would put the
+ * interrupt between an STI and its HLT. */
+static void retry_soon(struct svm_vcpu *svm)
+{
+    timer_set(&svm->retry, host_now() + host_ticks_per_second() / RETRIES_PER_SECOND);
+}
+
 /* V_IRQ delivers an interrupt as the APIC would, and is also the only way to ask for the window. */
 static void offer_event(struct svm_vcpu *svm)
 {
@@ -71,6 +78,10 @@ static void offer_event(struct svm_vcpu *svm)
     else if (event->valid && event->type < EVENT_INT_N) /* those run their instruction again */
         inject(svm, event);
     event->valid = false;
+    if (window && (svm->vmcb.interrupt_state & INTERRUPT_SHADOW)) {
+        retry_soon(svm);
+        window = false;
+    }
     svm->vmcb.virtual_interrupt = control | (svm->offering || window ? V_IRQ : 0);
     vmcb_intercept(&svm->vmcb, SVM_EXIT_VINTR, window);
 }
@@ -89,7 +100,7 @@ static void await_nmi_window(struct svm_vcpu *svm)
         vmcb->rflags |= RFLAGS_TF;
         return;
     }
-    timer_set(&svm->nmi_retry, host_now() + host_ticks_per_second() / NMI_RETRIES_PER_SECOND);
+    retry_soon(svm);
 }
 
 /* The IRET intercept comes before the instruction, so NMIs stay masked until it is seen done. */
@@ -154,11 +165,16 @@ void svm_run(struct vcpu *vcpu)
     vmcb_intercept(vmcb, SVM_EXIT_IRET, svm->nmi_mask == NMI_MASKED);
 
     do {
+        uint64_t rip = vmcb->rip, shadow = vmcb->interrupt_state;
+
         if (unlikely(!backend.vpid))
             vmcb->tlb_control = TLB_CONTROL_FLUSH_ALL;
         vmcb->rax = vcpu->cpu.gpr[RAX];
         svm_run_guest(vcpu, &vcpu->msrs.spec_ctrl, svm_cpus[this_cpu_index()].host, vmcb);
         vcpu->cpu.gpr[RAX] = vmcb->rax;
+        /* A shadow lasts until the instruction in it has run. */
+        if (unlikely(shadow) && vmcb->rip == rip)
+            vmcb->interrupt_state |= shadow & INTERRUPT_SHADOW;
         after_exit(svm);
         svm_handle_exit(vcpu);
         svm->stepping = false;

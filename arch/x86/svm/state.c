@@ -91,7 +91,7 @@ static NOINLINE void fill_vmcb(struct svm_vcpu *svm)
     write_guest_state(vcpu, vmcb);
 
     svm->nmi_mask = vcpu->events.nmi_masked ? NMI_MASKED : NMI_UNMASKED;
-    timer_init(&svm->nmi_retry, &vcpu->task, VCPU_EVENT);
+    timer_init(&svm->retry, &vcpu->task, VCPU_EVENT);
     vcpu->stale = STALE_MSRS | STALE_TLB;
     vcpu->loaded = true;
     /* The retry that an eviction cancelled. */
@@ -191,7 +191,7 @@ void svm_evict(struct vcpu *vcpu)
 {
     if (!vcpu->loaded)
         return;
-    timer_set(&svm_of(vcpu)->nmi_retry, NEVER);
+    timer_set(&svm_of(vcpu)->retry, NEVER);
     read_guest_state(vcpu, vmcb_of(vcpu));
     registers_evict(vcpu);
     vcpu->loaded = false;

@@ -27,7 +27,7 @@ struct svm_vcpu {
     bool stepping;    /* we have set TF, to see that IRET end */
     uint64_t own_dr6; /* the guest's, meanwhile */
     bool offering;    /* V_IRQ holds a real interrupt, not a request for the window */
-    struct timer nmi_retry;
+    struct timer retry;
     struct vmcb vmcb;
 };
 
