@@ -9,9 +9,7 @@ function(transom_image name)
     set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     add_executable(${name} ${ARGN})
     target_link_libraries(${name} PRIVATE hypervisor_options boot arch_x86 drivers)
-    foreach(part hv_lib hv_mem hv_config hv_loader)
-        target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${part}>)
-    endforeach()
+    target_link_libraries(${name} PRIVATE hv_lib hv_mem hv_config hv_loader)
     target_link_options(${name} PRIVATE -O2 -flto -nostdlib -static-pie
         LINKER:-T,${folder}/image.ld,--gc-sections,--build-id=none,--hash-style=gnu
         LINKER:-z,norelro,-z,rodynamic)
@@ -24,6 +22,4 @@ function(transom_image name)
 endfunction()
 
 transom_image(transom hypervisor.c)
-foreach(part hv_x86 hv_emul hv_dev hv_sched hv_vm hv_shell arch_virt)
-    target_link_libraries(transom PRIVATE $<TARGET_NAME_IF_EXISTS:${part}>)
-endforeach()
+target_link_libraries(transom PRIVATE hv_x86 hv_emul hv_dev hv_sched hv_vm hv_shell arch_virt)

@@ -95,10 +95,11 @@ def _ensure_source(cache: Path, say: Callable[[str], None]) -> Path:
 
 def _download(folder: Path) -> None:
     """Runs apt on private lists, which needs no root and leaves the system's lists alone."""
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    query.append("Release: bookworm")  # which apt knows without lists
     mirrors = [line for line in run(query).splitlines() if ":/" in line and " " not in line]
     if not mirrors:
-        raise LauncherError("apt knows no Debian mirror (try apt-get update)")
+        raise LauncherError("apt knows no mirror of Debian 12")
 
     for name in ("parts", "lists/partial", "cache/archives/partial"):
         (folder / name).mkdir(parents=True)

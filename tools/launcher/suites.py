@@ -32,6 +32,7 @@ def _unit() -> bool:
 
 
 def _machine() -> bool:
+    bochs.ensure()
     return _ctest("image")
 
 
