@@ -126,18 +126,30 @@ static enum task_result unpark(struct vm *vm)
     return enter_phase(vm, PHASE_RUN);
 }
 
+/* Sees to an order before the guest runs again, or one that reboots at once could hold it off. */
+static enum task_result finish_reboot(struct vm *vm)
+{
+    enum vm_order order = vm->order;
+
+    if (order == ORDER_START || order == ORDER_RESUME)
+        refuse_in_this_state(vm);
+    else if (order != ORDER_NONE)
+        return enter_phase(vm, PHASE_PARKED);
+    return unpark(vm);
+}
+
 static enum task_result step_load(struct vm *vm)
 {
     enum status status = loader_step(&vm->loader, vm->config, vm->memory, &vm->vcpus[0]->cpu);
-    bool ordered = vm->state == VM_STARTING;
 
     if (status == STATUS_BUSY)
         return TASK_AGAIN;
     if (status != STATUS_OK)
         return fail(vm, "its kernel does not load");
+    if (vm->state != VM_STARTING)
+        return finish_reboot(vm);
     unpark(vm);
-    if (ordered)
-        finish_order(vm);
+    finish_order(vm);
     return TASK_AGAIN;
 }
 
