@@ -96,9 +96,9 @@ struct vm {
     struct loader loader;
 };
 
-#define vm_for_each_vcpu(vcpu, vm)                                                                 \
-    for (struct vcpu *const *at_ = (vm)->vcpus, *(vcpu);                                           \
-         at_ < (vm)->vcpus + (vm)->vcpu_count && ((vcpu) = *at_); at_++)
+#define vm_for_each_vcpu(each, vm)                                                                 \
+    for (struct vcpu *const *at_ = (vm)->vcpus, *(each);                                           \
+         at_ < (vm)->vcpus + (vm)->vcpu_count && ((each) = *at_); at_++)
 
 static inline uint64_t vcpu_tsc_offset(const struct vcpu *vcpu)
 {
