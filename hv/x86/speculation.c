@@ -53,7 +53,7 @@ static uint32_t intel_spec_ctrl(const struct speculation_report *cpu)
 static void choose_for_intel(struct mitigations *result, const struct speculation_report *cpu)
 {
     uint64_t caps = cpu->arch_capabilities;
-    bool enhanced_ibrs = caps & ARCH_CAP_IBRS_ALL;
+    bool enhanced_ibrs = (caps & ARCH_CAP_IBRS_ALL) && speculation_has_spec_ctrl(cpu);
     bool returns_are_safe =
         enhanced_ibrs && (caps & ARCH_CAP_PBRSB_NO) && !(caps & (ARCH_CAP_RSBA | ARCH_CAP_RRSBA));
 
@@ -75,13 +75,16 @@ static void choose_for_amd(struct mitigations *result, const struct speculation_
                           !(cpu->sizes.ebx & CPUID_SIZES_EBX_BTC_NO);
     bool return_overflow =
         cpu->family >= AMD_FAMILY_ZEN && !(cpu->amd_features.eax & CPUID_AMD_EAX_SRSO_NO);
+    /* On Zen 3 and 4, microcode makes VERW clear buffers and sets no bit to say so: only a
+     * hypervisor sets it, for its guests. Without that microcode, VERW does no harm. */
+    bool verw_clears =
+        cpu->family == AMD_FAMILY_ZEN3 || (cpu->amd_features.eax & CPUID_AMD_EAX_VERW_CLEAR);
 
     choose(result, MITIGATE_FILL_RETURN_STACK, true);
     choose(result, MITIGATE_IBPB_ON_EXIT,
            (type_confusion || return_overflow) && speculation_has_ibpb(cpu));
     choose(result, MITIGATE_CLEAR_BUFFERS,
-           (cpu->amd_features.eax & CPUID_AMD_EAX_VERW_CLEAR) &&
-               (cpu->amd_features.ecx & CPUID_AMD_ECX_TSA_NO) != CPUID_AMD_ECX_TSA_NO);
+           verw_clears && (cpu->amd_features.ecx & CPUID_AMD_ECX_TSA_NO) != CPUID_AMD_ECX_TSA_NO);
 }
 
 struct mitigations speculation_choose(const struct speculation_report *cpu)
