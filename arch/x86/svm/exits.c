@@ -1,5 +1,6 @@
 #include "arch/x86/interrupts.h"
 #include "arch/x86/svm/svm.h"
+#include "arch/x86/virt/virt.h"
 #include "hv/vm/calibration.h"
 
 /* EXITINFO1 (APM 2, 15.10.2, 15.11 and 15.25.6). */

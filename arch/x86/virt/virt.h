@@ -18,5 +18,15 @@ bool virt_is_unfit(void);
  * the values itself, and they are switched with the vCPU. */
 void virt_for_each_direct_msr(void (*allow)(uint32_t msr));
 
+/* Serves the host's waiting interrupts, after an exit that has retired no instruction. They would
+ * not otherwise end a guest that exits again before it reaches an instruction boundary, or that
+ * stays in an interrupt shadow. One of them may be the notification of a posted interrupt. */
+static inline void virt_take_interrupts(struct vcpu *vcpu)
+{
+    __asm__ volatile("sti; nop; cli" : : : "memory");
+    if (vcpu->lapic.inbox.posted.outstanding)
+        vcpu_request_self(vcpu, VCPU_EVENT);
+}
+
 /* Zeroed pages on this CPU's node, for good. Panics when out of memory. */
 void *virt_alloc(size_t size);

@@ -1,6 +1,7 @@
 #include "hv/vm/exits.h"
 
 #include "arch/x86/interrupts.h"
+#include "arch/x86/virt/virt.h"
 #include "arch/x86/vmx/vmx.h"
 
 /* Exit qualifications (SDM 3C, 28.2.1). */
@@ -218,5 +219,7 @@ bool vmx_handle_exit(struct vcpu *vcpu)
         exit_trace(vcpu, rule->reason, vmread(VMCS_GUEST_RIP), qualification());
     if (rule->handle(vcpu) == EXIT_SKIP_INSTRUCTION)
         vmx_skip(vcpu, vmread(VMCS_EXIT_INSTRUCTION_LENGTH));
+    else if (number != VMX_EXIT_INTERRUPT)
+        virt_take_interrupts(vcpu);
     return vcpu_can_reenter(vcpu);
 }
