@@ -18,14 +18,7 @@
 #define EXIT_CODE_INVALID UINT32_MAX /* some CPUs leave the upper half clear */
 #define CR3_PCID          BITS(11, 0)
 
-static enum exit_action handle_interrupt(struct vcpu *)
-{
-    __asm__ volatile("sti; nop; cli" : : : "memory");
-    return EXIT_RESUME;
-}
-
-/* The host has taken an NMI through its IDT, at STGI. RDTSCP runs again, with the clock released.
- */
+/* The host takes interrupts and NMIs through its IDT. RDTSCP runs again, with the clock going. */
 static enum exit_action just_resume(struct vcpu *)
 {
     return EXIT_RESUME;
@@ -159,7 +152,7 @@ static const struct exit_rule rules[SVM_INTERCEPTS] = {
     [SVM_EXIT_DB] = {handle_debug, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_AC] = {handle_alignment_check, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_MC] = {handle_machine_check, .reason = EXIT_EXCEPTION},
-    [SVM_EXIT_INTR] = {handle_interrupt, .reason = EXIT_INTERRUPT},
+    [SVM_EXIT_INTR] = {just_resume, .reason = EXIT_INTERRUPT},
     [SVM_EXIT_NMI] = {just_resume, .reason = EXIT_EXCEPTION},
     [SVM_EXIT_VINTR] = {exit_window, .reason = EXIT_INTERRUPT_WINDOW},
     [SVM_EXIT_RDTSC] = {calibration_read_tsc, EXIT_TSC, SKIPS(RDTSC)},
@@ -227,7 +220,6 @@ void svm_handle_exit(struct vcpu *vcpu)
 {
     const struct vmcb *vmcb = vmcb_of(vcpu);
     const struct exit_rule *rule = find_rule(vmcb);
-    unsigned length = 0;
 
     vcpu_open_exit(vcpu, rule->reason);
     if (unlikely(vcpu->stats->tracing))
@@ -235,12 +227,12 @@ void svm_handle_exit(struct vcpu *vcpu)
                    rule->reason == EXIT_MMIO ? vmcb->exit_info_2 : vmcb->exit_info_1);
     if (unlikely(clock_is_held(&vcpu->vm->clock)) && !may_keep_clock_held(vmcb->exit_code))
         calibration_end(vcpu);
+
     /* Before the handler, which must not act for an instruction that cannot be skipped. */
-    if (rule->skips) {
-        length = instruction_length(vcpu, rule->instruction);
-        if (length == 0)
-            return;
-    }
-    if (rule->handle(vcpu) == EXIT_SKIP_INSTRUCTION)
+    unsigned length = rule->skips ? instruction_length(vcpu, rule->instruction) : 0;
+
+    if ((length || !rule->skips) && rule->handle(vcpu) == EXIT_SKIP_INSTRUCTION)
         svm_skip(vcpu, length);
+    else
+        virt_take_interrupts(vcpu);
 }
