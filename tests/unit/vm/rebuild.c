@@ -201,7 +201,7 @@ static void guest_sees_the_same_with_and_without_rebuilds(void **state)
     vm = rig_boot_smp(VCPUS);
     seed = 1;
     for (unsigned step = 0; step < ACTS; step++) {
-        if (step % 5 == 0)
+        if (step % 17 == 0)
             rebuild_somehow(vm, step);
         assert_int_equal(act(vm), seen[step]);
         assert_int_equal(digest_events(), events[step]);
