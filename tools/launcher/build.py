@@ -45,3 +45,7 @@ def checker() -> Path:
 def guest_program(name: str) -> Path:
     """One of the static programs of tools/guest."""
     return build("tools", "guest-programs") / "tools/guest" / name
+
+
+def qemu_mend() -> Path:
+    return build("tools", "qemu-mend") / "tools/qemu/libqemu-mend.so"

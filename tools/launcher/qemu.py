@@ -2,7 +2,7 @@
 
 import re
 
-from launcher import numa
+from launcher import build, numa
 from launcher.machine import EXIT_PORT, MIB, SUPERVISOR_PORT, Machine
 
 DEFAULT_CPU = "max"
@@ -26,7 +26,10 @@ def _numa_options(machine: Machine) -> list[str]:
 def command(
     machine: Machine, iso_name: str, serial_descriptor: int, *, may_reset: bool
 ) -> list[str]:
-    words = ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-M", "q35"]
+    # LD_PRELOAD cannot hold a path with a space.
+    mend = build.qemu_mend()
+    words = ["env", f"LD_LIBRARY_PATH={mend.parent}", f"LD_PRELOAD={mend.name}"]
+    words += ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-M", "q35"]
     words += ["-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"]
     words += ["-cpu", machine.cpu_model or DEFAULT_CPU, "-m", f"{machine.memory // MIB}M"]
     words += ["-smp", f"{machine.cpus},sockets={machine.cpus}"]
