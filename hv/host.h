@@ -17,6 +17,9 @@ void host_kick(unsigned cpu);
 /* Sleeps with interrupts on until one has been served. */
 void host_idle(void);
 
+/* Serves the interrupts that are waiting. The caller holds no lock. */
+void host_take_interrupts(void);
+
 /* The TSC, which is invariant and agrees between CPUs. Host time is counted in these ticks. */
 uint64_t host_now(void);
 uint64_t host_ticks_per_second(void);

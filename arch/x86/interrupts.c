@@ -43,6 +43,11 @@ void interrupt_nmi(void)
 }
 
 /* STI takes effect after the next instruction, so no interrupt slips in before the HLT. */
+void host_take_interrupts(void)
+{
+    __asm__ volatile("sti; nop; cli" : : : "memory");
+}
+
 void host_idle(void)
 {
     __asm__ volatile("sti; hlt; cli" : : : "memory");

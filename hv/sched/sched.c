@@ -230,6 +230,10 @@ void sched_turn(void)
 {
     unsigned self = host_cpu_index();
     struct run_queue *queue = &queues[self];
+
+    /* A job that runs turn after turn lets none in otherwise. */
+    host_take_interrupts();
+
     struct task *task = begin_turn(queue, self);
 
     if (task)

@@ -12,6 +12,7 @@
 #define JOB_WAKE  TASK_REQUEST(0)
 #define WIPE_STEP (256 * KIB)
 
+#define CANNOT_START   "vm \"%s\" cannot start: %s"
 #define NO_HOST_MEMORY "the host has no memory left"
 
 static enum task_result finish_order(struct vm *vm)
@@ -43,11 +44,19 @@ static enum task_result enter_phase(struct vm *vm, enum vm_phase phase)
     return TASK_AGAIN;
 }
 
-/* The release that follows leaves the VM failed, since it has neither ended nor been stopped. */
+static enum task_result begin_release(struct vm *vm, enum vm_state outcome)
+{
+    vm->outcome = outcome;
+    return enter_phase(vm, PHASE_RELEASE);
+}
+
+/* A reboot has no order to refuse, and the shell may be giving one. */
 static enum task_result fail(struct vm *vm, const char *why)
 {
-    refuse(vm, "vm \"%s\" cannot start: %s", vm->config->name, why);
-    return enter_phase(vm, PHASE_RELEASE);
+    log_message(CANNOT_START, vm->config->name, why);
+    if (vm->state == VM_STARTING)
+        refuse(vm, CANNOT_START, vm->config->name, why);
+    return begin_release(vm, VM_FAILED);
 }
 
 static enum task_result begin_start(struct vm *vm)
@@ -66,7 +75,9 @@ static enum task_result begin_start(struct vm *vm)
         refuse(vm, "%s:%u: vm \"%s\": memory = %s, but only %s is free", vm->config_name,
                config->memory_line, config->name, size_text(config->memory).chars,
                size_text(available).chars);
-        return enter_phase(vm, PHASE_RELEASE);
+        log_message("%s", vm->refusal);
+        vm_set_state(vm, VM_FAILED);
+        return finish_order(vm);
     }
     vm_set_state(vm, VM_STARTING);
     vm->memory = stage2_create(&backend.stage2, vm->node, &vm->account);
@@ -211,16 +222,16 @@ static enum task_result step_parked(struct vm *vm)
 {
     enum vm_order order = vm->order;
 
+    if (order == ORDER_STOP || vm->ending != ENDING_NONE)
+        wiring_end_line(vm);
     /* A guest that reboots at once must not keep a stop from ever taking effect. */
-    if (order == ORDER_STOP) {
-        vm->ending = ENDING_NONE;
-        return enter_phase(vm, PHASE_RELEASE);
-    }
+    if (order == ORDER_STOP)
+        return begin_release(vm, VM_STOPPED);
     if (vm->ending == ENDING_REBOOT)
         return begin_reboot(vm);
     if (vm->ending != ENDING_NONE) {
         log_ending(vm);
-        return enter_phase(vm, PHASE_RELEASE);
+        return begin_release(vm, vm->ending == ENDING_CRASH ? VM_CRASHED : VM_OFF);
     }
     if (order == ORDER_REBUILD)
         return rebuild(vm);
@@ -245,16 +256,13 @@ static enum task_result step_release(struct vm *vm)
         stage2_destroy(vm->memory);
     vm->memory = NULL;
 
-    if (vm->ending != ENDING_NONE) {
-        /* An order that came meanwhile is looked at in the new state. */
-        vm_set_state(vm, vm->ending == ENDING_CRASH ? VM_CRASHED : VM_OFF);
-        return enter_phase(vm, PHASE_EMPTY);
-    }
-    if (vm->refusal[0])
-        log_message("%s", vm->refusal);
-    vm_set_state(vm, vm->refusal[0] ? VM_FAILED : VM_STOPPED);
-    vm->phase = PHASE_EMPTY;
-    return finish_order(vm);
+    /* An order that only came meanwhile is looked at in the new state. */
+    bool ordered = vm->outcome == VM_STOPPED || vm->state == VM_STARTING;
+
+    vm_set_state(vm, vm->outcome);
+    if (ordered)
+        finish_order(vm);
+    return enter_phase(vm, PHASE_EMPTY);
 }
 
 static enum task_result run_job(struct task *task)

@@ -6,18 +6,16 @@
 #define MSR_AMD_HWCR        0xc0010015
 #define MSR_AMD_NB_CFG      0xc001001f
 #define MSR_AMD_INT_PENDING 0xc0010055
-#define MSR_AMD_DE_CFG      0xc0011029
 
-#define HWCR_TSC_AT_P0           BIT(24)
-#define DE_CFG_LFENCE_SERIALIZES BIT(1)
-#define MISC_FAST_STRINGS        BIT(0)
-#define MISC_NO_BTS_OR_PEBS      BITS(12, 11)
-#define DEBUGCTL_LBR_AND_BTF     BITS(1, 0)
-#define MCG_STATUS_BITS          BITS(2, 0)
-#define MTRR_CAP_FIXED           BIT(8)
-#define MTRR_CAP_WC              BIT(10)
-#define MTRR_TYPE                BITS(7, 0)
-#define MTRR_MASK_VALID          BIT(11)
+#define HWCR_TSC_AT_P0       BIT(24)
+#define MISC_FAST_STRINGS    BIT(0)
+#define MISC_NO_BTS_OR_PEBS  BITS(12, 11)
+#define DEBUGCTL_LBR_AND_BTF BITS(1, 0)
+#define MCG_STATUS_BITS      BITS(2, 0)
+#define MTRR_CAP_FIXED       BIT(8)
+#define MTRR_CAP_WC          BIT(10)
+#define MTRR_TYPE            BITS(7, 0)
+#define MTRR_MASK_VALID      BIT(11)
 
 #define MTRR_TYPES                                                                                 \
     (BIT(MEMORY_UC) | BIT(MEMORY_WC) | BIT(MEMORY_WT) | BIT(MEMORY_WP) | BIT(MEMORY_WB))

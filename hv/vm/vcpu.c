@@ -66,7 +66,7 @@ static NOINLINE void serve_rare_requests(struct vcpu *vcpu, uint32_t requests)
  * which ends the entry at once. */
 static enum task_result serve(struct vcpu *vcpu)
 {
-    for (;;) {
+    for (bool drained = false;;) {
         uint32_t requests = vcpu->task.requests;
 
         if (requests == 0) {
@@ -74,10 +74,15 @@ static enum task_result serve(struct vcpu *vcpu)
                 return TASK_BLOCK;
             vcpu_close_exit(vcpu);
             backend.run(vcpu);
+            drained = false;
             continue;
         }
         if (requests & (VCPU_PARK | TASK_PREEMPT))
             return requests & VCPU_PARK ? TASK_EXIT : TASK_AGAIN;
+        /* Siblings that keep requests coming must not keep the end of the slice out. */
+        if (unlikely(drained))
+            host_take_interrupts();
+        drained = true;
 
         task_clear_requests(&vcpu->task, requests);
         if (requests & (VCPU_MEMORY | VCPU_BOARD | VCPU_MESSAGE))

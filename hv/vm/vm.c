@@ -85,10 +85,9 @@ void vms_create(const struct config *config)
 }
 
 /* Of two VMs that end at once, each stores its state before it looks, so one sees both. */
-static void end_run_if_all_have_ended(void)
+static void end_run_if_all_have_ended(bool crashed)
 {
     uint32_t status = 0;
-    bool crashed = false;
 
     for (unsigned i = 0; i < count; i++) {
         enum vm_state state = vms[i]->state;
@@ -107,8 +106,10 @@ static void end_run_if_all_have_ended(void)
 
 void vm_set_state(struct vm *vm, enum vm_state state)
 {
+    bool reboot_failed = state == VM_FAILED && vm->state == VM_RUNNING;
+
     host_report("vm %s %s", vm->config->name, vm_state_names[state]);
     vm->state = state;
-    if (state == VM_OFF || state == VM_CRASHED)
-        end_run_if_all_have_ended();
+    if (state == VM_OFF || state == VM_CRASHED || reboot_failed)
+        end_run_if_all_have_ended(reboot_failed);
 }

@@ -67,7 +67,8 @@ struct vm {
     _Alignas(CACHE_LINE) _Atomic bool pic_output;
     _Alignas(CACHE_LINE) struct board board;
     struct board_host wiring;
-    struct timer board_alarm; /* under the board's lock */
+    struct timer board_alarm; /* these two under the board's lock */
+    bool in_line;             /* the guest's last byte was not a newline */
 
     /* These last as long as the VM. */
     const struct vm_config *config;
@@ -89,6 +90,7 @@ struct vm {
     /* The job's own. */
     struct task job;
     enum vm_phase phase;
+    enum vm_state outcome;     /* of the release */
     _Atomic unsigned unparked; /* vCPUs */
     unsigned node;
     struct guest_ram ram;
@@ -144,8 +146,12 @@ void parts_quiesce(struct vm *vm);
 /* Changes nothing if it fails. */
 [[nodiscard]] enum status parts_rebuild(struct vm *vm);
 
-/* wiring.c: puts the devices in their state at power-on, and connects them to the VM. */
+/* wiring.c */
+
+/* Puts the devices in their state at power-on, and connects them to the VM. */
 void wiring_init(struct vm *vm);
+/* Ends the guest's unfinished line, so that the next boot's output does not join it. */
+void wiring_end_line(struct vm *vm);
 
 /* dump.c: logs the registers of a parked vCPU. */
 void vcpu_dump(const struct vcpu *vcpu);

@@ -56,7 +56,18 @@ static void power(struct board_host *host, enum board_power action, uint32_t sta
 
 static bool serial_put(struct board_host *host, uint8_t byte)
 {
-    return console_line_put(vm_of(host)->line, byte);
+    struct vm *vm = vm_of(host);
+
+    if (!console_line_put(vm->line, byte))
+        return false;
+    vm->in_line = byte != '\n';
+    return true;
+}
+
+void wiring_end_line(struct vm *vm)
+{
+    if (vm->in_line && serial_put(&vm->wiring, '\r'))
+        serial_put(&vm->wiring, '\n');
 }
 
 static bool serial_get(struct board_host *host, uint8_t *byte)

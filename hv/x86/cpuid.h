@@ -79,9 +79,10 @@ struct cpuid_result {
 #define CPUID_SIZES_EBX_SSB_NO      BIT(26)
 #define CPUID_SIZES_EBX_BTC_NO      BIT(29)
 
-#define CPUID_AMD_EAX_VERW_CLEAR BIT(5)
-#define CPUID_AMD_EAX_SRSO_NO    BIT(29)
-#define CPUID_AMD_ECX_TSA_NO     BITS(2, 1)
+#define CPUID_AMD_EAX_LFENCE_SERIALIZES BIT(2)
+#define CPUID_AMD_EAX_VERW_CLEAR        BIT(5)
+#define CPUID_AMD_EAX_SRSO_NO           BIT(29)
+#define CPUID_AMD_ECX_TSA_NO            BITS(2, 1)
 
 /* XSAVE's state components, as XCR0 has them. */
 #define XSTATE_X87    BIT(0)

@@ -45,6 +45,10 @@
 #define MSR_GS_BASE           0xc0000101
 #define MSR_KERNEL_GS_BASE    0xc0000102
 #define MSR_TSC_AUX           0xc0000103
+#define MSR_AMD_DE_CFG        0xc0011029
+
+#define DE_CFG_LFENCE_SERIALIZES BIT(1)
+#define DE_CFG_FP_BACKUP_FIX     BIT(9)
 
 #define FEATURE_CONTROL_LOCKED BIT(0)
 #define FEATURE_CONTROL_VMX    BIT(2) /* outside SMX */

@@ -1,8 +1,13 @@
 #include "hv/x86/speculation.h"
 
+#include "hv/x86/msr.h"
+
+#define AMD_FAMILY_K10       0x10
+#define AMD_FAMILY_GRIFFIN   0x11
 #define AMD_FAMILY_BULLDOZER 0x15
 #define AMD_FAMILY_ZEN       0x17
 #define AMD_FAMILY_ZEN3      0x19
+#define AMD_MODEL_ZEN2       0x30 /* the first, in Zen's family */
 
 const char *const mitigation_names[MITIGATIONS] = {
     [MITIGATE_FILL_RETURN_STACK] = "fill-return-stack",
@@ -14,6 +19,7 @@ const char *const mitigation_names[MITIGATIONS] = {
     [MITIGATE_FLUSH_L1D] = "flush-l1d",
     [MITIGATE_RETPOLINE] = "retpoline",
     [MITIGATE_SMALL_CODE_PAGES] = "small-code-pages",
+    [MITIGATE_FP_BACKUP_FIX] = "fp-backup-fix",
 };
 
 static void choose(struct mitigations *result, enum mitigation which, bool needed)
@@ -81,6 +87,8 @@ static void choose_for_amd(struct mitigations *result, const struct speculation_
         cpu->family == AMD_FAMILY_ZEN3 || (cpu->amd_features.eax & CPUID_AMD_EAX_VERW_CLEAR);
 
     choose(result, MITIGATE_FILL_RETURN_STACK, true);
+    choose(result, MITIGATE_FP_BACKUP_FIX,
+           cpu->family == AMD_FAMILY_ZEN && cpu->model >= AMD_MODEL_ZEN2);
     choose(result, MITIGATE_IBPB_ON_EXIT,
            (type_confusion || return_overflow) && speculation_has_ibpb(cpu));
     choose(result, MITIGATE_CLEAR_BUFFERS,
@@ -98,6 +106,15 @@ struct mitigations speculation_choose(const struct speculation_report *cpu)
     else
         choose_for_amd(&result, cpu);
     return result;
+}
+
+uint64_t speculation_de_cfg(const struct speculation_report *cpu, struct mitigations chosen)
+{
+    if (cpu->intel || cpu->family < AMD_FAMILY_K10 || cpu->family == AMD_FAMILY_GRIFFIN)
+        return 0;
+    return (cpu->amd_features.eax & CPUID_AMD_EAX_LFENCE_SERIALIZES ? 0
+                                                                    : DE_CFG_LFENCE_SERIALIZES) |
+           (chosen.chosen & BIT(MITIGATE_FP_BACKUP_FIX) ? DE_CFG_FP_BACKUP_FIX : 0);
 }
 
 bool speculation_has_spec_ctrl(const struct speculation_report *cpu)

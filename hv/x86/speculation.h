@@ -31,7 +31,7 @@
 /* Leaves and registers that the CPU lacks are zero. */
 struct speculation_report {
     bool intel;
-    unsigned family;
+    unsigned family, model;
     struct cpuid_result structured, structured_2, sizes, amd_features;
     uint64_t arch_capabilities;
 };
@@ -47,6 +47,7 @@ enum mitigation {
     MITIGATE_FLUSH_L1D, /* when anything else has run on the CPU */
     MITIGATE_RETPOLINE,
     MITIGATE_SMALL_CODE_PAGES,
+    MITIGATE_FP_BACKUP_FIX,
     MITIGATIONS,
 };
 
@@ -58,6 +59,9 @@ struct mitigations {
 extern const char *const mitigation_names[MITIGATIONS];
 
 struct mitigations speculation_choose(const struct speculation_report *cpu);
+
+/* The bits to set in AMD's DE_CFG: those that make LFENCE a barrier, and those of `chosen`. */
+uint64_t speculation_de_cfg(const struct speculation_report *cpu, struct mitigations chosen);
 
 bool speculation_has_spec_ctrl(const struct speculation_report *cpu);
 bool speculation_has_ibpb(const struct speculation_report *cpu);

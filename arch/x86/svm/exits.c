@@ -78,7 +78,7 @@ static bool write_cr4(struct vcpu *vcpu, uint64_t value)
 {
     if (!cr4_is_valid(vcpu, value))
         return false;
-    vmcb_of(vcpu)->cr4 = value;
+    vmcb_of(vcpu)->cr4 = value | SVM_FORCED_CR4;
     vcpu_mark_stale(vcpu, STALE_TLB);
     return true;
 }

@@ -165,16 +165,18 @@ void svm_run(struct vcpu *vcpu)
     vmcb_intercept(vmcb, SVM_EXIT_IRET, svm->nmi_mask == NMI_MASKED);
 
     do {
-        uint64_t rip = vmcb->rip, shadow = vmcb->interrupt_state;
+        uint64_t rip = vmcb->rip, shadow = vmcb->interrupt_state & INTERRUPT_SHADOW;
 
         if (unlikely(!backend.vpid))
             vmcb->tlb_control = TLB_CONTROL_FLUSH_ALL;
         vmcb->rax = vcpu->cpu.gpr[RAX];
         svm_run_guest(vcpu, &vcpu->msrs.spec_ctrl, svm_cpus[this_cpu_index()].host, vmcb);
         vcpu->cpu.gpr[RAX] = vmcb->rax;
-        /* A shadow lasts until the instruction in it has run. */
-        if (unlikely(shadow) && vmcb->rip == rip)
-            vmcb->interrupt_state |= shadow & INTERRUPT_SHADOW;
+        /* For an exit before the instruction in a dropped shadow. Only once, as an instruction
+         * that jumps to itself looks the same. */
+        svm->shadow_renewed = shadow && vmcb->rip == rip && !svm->shadow_renewed;
+        if (unlikely(svm->shadow_renewed))
+            vmcb->interrupt_state |= INTERRUPT_SHADOW;
         after_exit(svm);
         svm_handle_exit(vcpu);
         svm->stepping = false;

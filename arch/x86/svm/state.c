@@ -61,7 +61,7 @@ static void write_guest_state(struct vcpu *vcpu, struct vmcb *vmcb)
     vmcb->cr0 = cpu->cr0;
     vmcb->cr2 = vcpu->cr2;
     vmcb->cr3 = cpu->cr3;
-    vmcb->cr4 = cpu->cr4;
+    vmcb->cr4 = cpu->cr4 | SVM_FORCED_CR4;
     vmcb->efer = cpu->efer;
     vmcb->dr6 = vcpu->dr6;
     vmcb->dr7 = vcpu->dr7;

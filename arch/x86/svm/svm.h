@@ -27,6 +27,7 @@ struct svm_vcpu {
     bool stepping;    /* we have set TF, to see that IRET end */
     uint64_t own_dr6; /* the guest's, meanwhile */
     bool offering;    /* V_IRQ holds a real interrupt, not a request for the window */
+    bool shadow_renewed;
     struct timer retry;
     struct vmcb vmcb;
 };
@@ -40,6 +41,9 @@ static inline struct vmcb *vmcb_of(struct vcpu *vcpu)
 {
     return &svm_of(vcpu)->vmcb;
 }
+
+/* Machine checks are the host's, and shut the CPU down if this is clear. The guest sees it set. */
+#define SVM_FORCED_CR4 CR4_MCE
 
 /* Constant after svm_init(). */
 struct svm_settings {

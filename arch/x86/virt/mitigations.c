@@ -5,6 +5,8 @@
 #include "hv/host.h"
 #include "hv/x86/msr.h"
 
+#define SIGNATURE_MODEL           BITS(7, 4)
+#define SIGNATURE_EXTENDED_MODEL  BITS(19, 16)
 #define SIGNATURE_FAMILY          BITS(11, 8)
 #define SIGNATURE_EXTENDED_FAMILY BITS(27, 20)
 
@@ -29,6 +31,8 @@ static void read_report(void)
         .intel = host_cpuid(CPUID_VENDOR, 0).ebx == CPUID_INTEL_EBX,
         .family = field_get(signature, SIGNATURE_FAMILY) +
                   field_get(signature, SIGNATURE_EXTENDED_FAMILY),
+        .model = field_get(signature, SIGNATURE_EXTENDED_MODEL) << 4 |
+                 field_get(signature, SIGNATURE_MODEL),
         .structured = host_cpuid(CPUID_STRUCTURED, 0),
         .sizes = host_cpuid(CPUID_SIZES, 0),
         .amd_features = host_cpuid(CPUID_AMD_FEATURES, 0),
@@ -58,6 +62,11 @@ void mitigations_init(bool enabled)
 
 void mitigations_start_cpu(void)
 {
+    uint64_t de_cfg = speculation_de_cfg(&report, backend.mitigations);
+
+    /* Under another hypervisor, that one owns the register. */
+    if (de_cfg && !(host_cpuid(CPUID_FEATURES, 0).ecx & CPUID_1_ECX_HYPERVISOR))
+        wrmsr(MSR_AMD_DE_CFG, rdmsr(MSR_AMD_DE_CFG) | de_cfg);
     if (speculation_has_spec_ctrl(&report))
         wrmsr(MSR_SPEC_CTRL, mitigations_spec_ctrl);
 }

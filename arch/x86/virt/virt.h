@@ -23,7 +23,7 @@ void virt_for_each_direct_msr(void (*allow)(uint32_t msr));
  * stays in an interrupt shadow. One of them may be the notification of a posted interrupt. */
 static inline void virt_take_interrupts(struct vcpu *vcpu)
 {
-    __asm__ volatile("sti; nop; cli" : : : "memory");
+    host_take_interrupts();
     if (vcpu->lapic.inbox.posted.outstanding)
         vcpu_request_self(vcpu, VCPU_EVENT);
 }

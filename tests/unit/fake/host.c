@@ -50,6 +50,11 @@ void host_kick(unsigned cpu)
     cpu_at(cpu)->kicks++;
 }
 
+void host_take_interrupts(void)
+{
+    cpu_at(fake_host.cpu_index)->interrupt_windows++;
+}
+
 void host_idle(void)
 {
     cpu_at(fake_host.cpu_index)->idles++;

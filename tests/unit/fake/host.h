@@ -12,7 +12,7 @@
 
 struct fake_cpu {
     unsigned node;
-    unsigned kicks, idles;
+    unsigned kicks, idles, interrupt_windows;
     uint64_t alarm; /* NEVER unless set. The test calls timer_interrupt() itself. */
 };
 

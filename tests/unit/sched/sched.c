@@ -175,6 +175,16 @@ static void task_that_has_exited_never_runs_again(void **)
     assert_int_equal(workers[0].exits, 1);
 }
 
+static void interrupts_get_in_between_the_steps_of_a_lone_job(void **)
+{
+    boot(1, TASK_AGAIN);
+    wake_first(1);
+    for (unsigned turn = 1; turn <= 3; turn++) {
+        turn_on(0);
+        assert_int_equal(fake_host.cpus[0].interrupt_windows, turn);
+    }
+}
+
 static void expect_no_alarm(struct worker *)
 {
     assert_int_equal(fake_host.cpus[0].alarm, NEVER);
@@ -301,6 +311,7 @@ int main(void)
         cmocka_unit_test(request_just_before_blocking_is_not_lost),
         cmocka_unit_test(preemption_alone_does_not_keep_a_task_awake),
         cmocka_unit_test(task_that_has_exited_never_runs_again),
+        cmocka_unit_test(interrupts_get_in_between_the_steps_of_a_lone_job),
         cmocka_unit_test(task_gets_a_tick_only_while_another_waits),
         cmocka_unit_test(tasks_on_one_cpu_get_time_by_weight),
         cmocka_unit_test(idle_cpu_asks_a_crowded_one_and_gets_an_evicted_task),

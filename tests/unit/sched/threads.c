@@ -57,6 +57,13 @@ void host_kick(unsigned cpu)
     pthread_mutex_unlock(&lock);
 }
 
+void host_take_interrupts(void)
+{
+    pthread_mutex_lock(&lock);
+    kicked[this_cpu] = false;
+    pthread_mutex_unlock(&lock);
+}
+
 void host_idle(void)
 {
     unsigned sleepers = 0;

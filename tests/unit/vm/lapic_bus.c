@@ -197,9 +197,42 @@ static void interrupt_wakes_a_halted_vcpu_on_the_same_cpu(void **)
     assert_string_equal(reach(vm->vcpus[0], 2, 0), "1:40");
 }
 
+static unsigned (*real_blocking)(struct vcpu *vcpu);
+static unsigned floods_left, longest_without_interrupts;
+
+/* Called for each VCPU_MESSAGE, by when a sibling has sent the next. */
+static unsigned flood_with_messages(struct vcpu *vcpu)
+{
+    static unsigned windows, run;
+    unsigned now = fake_host.cpus[fake_host.cpu_index].interrupt_windows;
+
+    run = now == windows ? run + 1 : 1;
+    windows = now;
+    longest_without_interrupts = MAX(longest_without_interrupts, run);
+    if (floods_left) {
+        floods_left--;
+        vcpu_request(vcpu, VCPU_MESSAGE);
+    }
+    return real_blocking(vcpu);
+}
+
+static void flood_of_messages_does_not_keep_the_hosts_interrupts_out(void **)
+{
+    struct vm *vm = rig_boot_smp(2);
+
+    real_blocking = backend.blocking;
+    backend.blocking = flood_with_messages;
+    floods_left = 100;
+    vcpu_request(vm->vcpus[1], VCPU_MESSAGE);
+    rig_settle();
+    assert_int_equal(floods_left, 0);
+    assert_int_equal(longest_without_interrupts, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        RIG_TEST(flood_of_messages_does_not_keep_the_hosts_interrupts_out),
         RIG_TEST_BOTH(physical_destinations_and_shorthands_reach_their_vcpus),
         RIG_TEST(xapic_logical_destinations_are_flat_or_clustered),
         RIG_TEST(x2apic_destinations_reach_all_of_64_vcpus),

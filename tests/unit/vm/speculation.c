@@ -92,7 +92,12 @@ static void return_stack_is_left_alone_only_under_enhanced_ibrs(void **)
 
 static void zen_2_gets_a_barrier_after_each_exit(void **)
 {
-    expect(amd(0x17, 0x018cb757, 0), "fill-return-stack ibpb-on-exit ibpb-on-switch retpoline", 0);
+    struct speculation_report cpu = amd(0x17, 0x018cb757, 0);
+
+    cpu.model = 0x31;
+    expect(cpu, "fill-return-stack ibpb-on-exit ibpb-on-switch retpoline fp-backup-fix", 0);
+    assert_int_equal(speculation_de_cfg(&cpu, speculation_choose(&cpu)), 0x202);
+    assert_int_equal(speculation_de_cfg(&cpu, (struct mitigations){0}), 0x2);
 }
 
 static void zen_4_clears_buffers_though_cpuid_does_not_say_so(void **)
