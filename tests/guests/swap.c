@@ -9,11 +9,14 @@
 #define WANTED_CATCHES 20
 #define RAX_BEFORE     0x1000
 
-/* Instructions of two bytes, as little-endian words. */
-#define LOAD_FROM_RDX 0x028b /* mov (%rdx), %eax */
-#define STORE_TO_RSI  0x0689 /* mov %eax, (%rsi) */
-#define INCREMENT     0xc0ff /* inc %eax */
-#define CPUID         0xa20f
+/* Instructions of two bytes, as little-endian words. Those of a pair differ in one byte, since a
+ * fetch need not be atomic. */
+#define LOAD_FROM_RDX  0x028b /* mov (%rdx), %eax */
+#define ADDRESS_IN_RDX 0x028d /* lea (%rdx), %eax */
+#define STORE_TO_RDX   0x0289 /* mov %eax, (%rdx) */
+#define STORE_TO_RSI   0x0689 /* mov %eax, (%rsi) */
+#define CPUID          0xa20f
+#define LOAD_A2        0xa2b0 /* mov $0xa2, %al */
 
 struct outcome {
     unsigned vector;
@@ -95,28 +98,30 @@ static unsigned count_catches(struct outcome first, struct outcome second, unsig
     return catches;
 }
 
-static const struct outcome loaded = {NO_FAULT, UINT32_MAX};
-static const struct outcome incremented = {NO_FAULT, RAX_BEFORE + 1};
 static unsigned refusals;
 
 static void swapped_in_instruction_off_the_list_is_refused(void)
 {
-    start_swapping(LOAD_FROM_RDX, INCREMENT);
-    refusals += count_catches(loaded, incremented, WANTED_CATCHES);
+    start_swapping(LOAD_FROM_RDX, ADDRESS_IN_RDX);
+    refusals +=
+        count_catches((struct outcome){NO_FAULT, UINT32_MAX},
+                      (struct outcome){NO_FAULT, (uint32_t)UNMAPPED_ADDRESS}, WANTED_CATCHES);
 }
 
 static void swapped_in_store_cannot_write_the_kernels_memory(void)
 {
-    start_swapping(LOAD_FROM_RDX, STORE_TO_RSI);
-    refusals += count_catches(loaded, (struct outcome){VECTOR_PF, RAX_BEFORE}, WANTED_CATCHES);
+    start_swapping(STORE_TO_RDX, STORE_TO_RSI);
+    refusals += count_catches((struct outcome){NO_FAULT, RAX_BEFORE},
+                              (struct outcome){VECTOR_PF, RAX_BEFORE}, WANTED_CATCHES);
     EXPECT_EQ(kernel_page[0], 0);
 }
 
 /* Only a CPU that does not report the instruction's length makes the hypervisor fetch here. */
 static void swapped_cpuid_gives_no_mixed_result(void)
 {
-    start_swapping(CPUID, INCREMENT);
-    refusals += count_catches((struct outcome){NO_FAULT, cpuid(RAX_BEFORE, 0).eax}, incremented, 0);
+    start_swapping(CPUID, LOAD_A2);
+    refusals += count_catches((struct outcome){NO_FAULT, cpuid(RAX_BEFORE, 0).eax},
+                              (struct outcome){NO_FAULT, RAX_BEFORE | 0xa2}, 0);
 }
 
 int guest_main(void)

@@ -3,6 +3,7 @@
 from functools import cache
 
 import pytest
+from harness import transom
 
 from launcher import counters
 from launcher.bench import counted
@@ -56,3 +57,10 @@ def test_a_spinning_cpu_keeps_pace_with_a_working_one():
 
 def test_user_mode_can_set_a_marker():
     assert samples(1)[-1].tag == RING3
+
+
+def test_exits_and_memory_meet_their_targets():
+    """Instructions and bytes, which repeat exactly. A missed target gives status 1."""
+    result = transom("bench", "exits", "--only", "micro", "--only", "memory", timeout=1200)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
+    assert b"kvm / 5" in result.stdout

@@ -80,3 +80,18 @@ def test_shell_stays_up_when_no_vm_is_valid(machine, tmp_path):
         lab.open_shell()
         assert lab.query("info")["cpus"] == 2
         assert lab.power_off() == 0
+
+
+@pytest.mark.parametrize(
+    ("on", "model", "lacks"),
+    [
+        ("amd", "max,-svm", "VMX or SVM"),
+        ("amd", "max,-npt", "nested paging"),
+        ("intel", "core2_penryn_t9600", "EPT"),
+    ],
+)
+def test_cpu_that_cannot_run_guests_is_told_what_it_lacks(tmp_path, on, model, lacks):
+    config = write_config(tmp_path, small_vm("hello"))
+    result = transom("run", config, "--on", on, "--cpu-model", model)
+    assert f"this CPU cannot run guests, as it lacks {lacks}" in result.stdout.decode()
+    assert result.returncode == 125

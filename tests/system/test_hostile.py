@@ -42,7 +42,7 @@ def lab(machine, tmp_path_factory):
     """The offender has as many vCPUs as the machine has CPUs, and so has its neighbour."""
     sections = [
         steady_vm(),
-        *offenders([*FATAL, *SURVIVED, *ENDLESS, "endless_db", "console_flood"]),
+        *offenders([*FATAL, *SURVIVED, *ENDLESS, "bad_cr0", "endless_db", "console_flood"]),
     ]
     folder = tmp_path_factory.mktemp("hostile")
     with boot(folder, sections, "--on", machine, "--memory", "128M") as lab:
@@ -66,6 +66,13 @@ def assert_neighbour_runs_and_offender_can_be_stopped(lab, act):
     lab.ask()
 
 
+def assert_survives(lab, act):
+    with lab.running(act) as mark:
+        lab.wait_for_guest(mark, act, "survived$")
+        assert lab.report(mark, act).lines == ["begins", "survived"]
+        assert_neighbour_runs_and_offender_can_be_stopped(lab, act)
+
+
 def assert_exception_loop_is_intercepted(lab, act):
     """On hardware nothing else could end such a loop, though an emulator's interrupts do."""
     with lab.running(act) as mark:
@@ -85,10 +92,15 @@ def test_fatal_act_crashes_only_the_offender(lab, act):
 
 @pytest.mark.parametrize("act", SURVIVED)
 def test_bad_values_are_refused_or_harmless(lab, act):
-    with lab.running(act) as mark:
-        lab.wait_for_guest(mark, act, "survived$")
-        assert lab.report(mark, act).lines == ["begins", "survived"]
-        assert_neighbour_runs_and_offender_can_be_stopped(lab, act)
+    assert_survives(lab, act)
+
+
+def test_bad_cr0_harms_at_most_the_offender(lab, machine):
+    if machine == "intel":
+        assert_survives(lab, "bad_cr0")
+    else:
+        # QEMU's MOV takes values for which a CPU raises #GP, and its VMRUN then refuses them.
+        assert_crashes_alone(lab, "bad_cr0", "refused its state")
 
 
 @pytest.mark.parametrize("act", ENDLESS)
@@ -128,3 +140,12 @@ def test_exception_raised_by_its_own_delivery_does_not_hold_the_cpu(intel_lab, a
 
 def test_hardware_task_switch_crashes_only_the_offender(intel_lab):
     assert_crashes_alone(intel_lab, "task_switch", "task switch")
+
+
+def test_one_cpus_vector_state_does_not_upset_the_exits_of_another(tmp_path):
+    """Without tools/qemu/mend.c, the host on `amd` dies within about 200,000 exits."""
+    sections = offenders(["restore_storm", "halt"])
+    with boot(tmp_path, sections, "--on", "amd", "--memory", "128M") as lab:
+        lab.order("start", "restore_storm")
+        while lab.query("stats restore_storm")["exits"]["cpuid"]["count"] < 400_000:
+            assert lab.query("top")[0]["exits_per_second"] > 0

@@ -133,7 +133,8 @@ def test_info_says_which_features_are_in_use(lab, setup):
     is_on = {key: setup.host.get(key, "on") == "on" for key in ALL_FALLBACKS}
     is_intel = setup.machine == "intel"
     assert (info["backend"], info["cpus"]) == ("vmx" if is_intel else "svm", setup.cpus)
-    assert info["features"]["apicv"] == (is_intel and is_on["apicv"])
+    # Bochs's Broadwell has no posted interrupts.
+    assert info["features"]["apicv"] == (is_intel and is_on["apicv"] and not setup.model)
     assert info["features"]["gigabyte_pages"] == is_on["gigabyte_pages"]
     assert info["apic_mode"].lower() == ("x2apic" if is_intel and is_on["x2apic"] else "xapic")
     if is_intel or not is_on["vpid"]:

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import LINUX_VERSIONS, built_program, linux_initramfs, linux_section
+from harness import LINUX_PROMPT, LINUX_VERSIONS, built_program, linux_initramfs, linux_section
 from lab import ALL_FALLBACKS, boot, host_section, small_vm, steady_vm
 
 from launcher.initramfs import INTERACTIVE_SHELL
@@ -23,6 +23,11 @@ def initramfs(folder):
     return linux_initramfs(folder / "initrd", script, programs=[built_program("registers")])
 
 
+def wait_for_prompt(lab, name, mark=0):
+    """From here on the VM is silent, and cannot write into the answers of another."""
+    lab.wait_for_guest(mark, name, rf"{READY}$(?s:.*?)^\[{name}\] {LINUX_PROMPT}")
+
+
 @pytest.fixture(scope="module")
 def lab(machine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("linux")
@@ -31,7 +36,7 @@ def lab(machine, tmp_path_factory):
     sections += [linux_section(name, initrd, version, vcpus=2) for version, name in NAMES.items()]
     with boot(folder, sections, "--on", machine, "--cpus", 2) as lab:
         for name in NAMES.values():
-            lab.wait_for_guest(0, name, f"{READY}$")
+            wait_for_prompt(lab, name)
         yield lab
 
 
@@ -115,10 +120,10 @@ def test_linux_reboots_and_powers_off_beside_its_neighbour(lab):
     name, neighbour = NAMES["6.1"], NAMES["6.12"]
     mark = lab.type_to(name, "poweroff\r")
     assert lab.wait_for_ending(mark, name) == "powered off"
-    lab.wait_for_guest(lab.order("start", name), name, f"{READY}$")
+    wait_for_prompt(lab, name, lab.order("start", name))
     mark = lab.type_to(name, "reboot\r")
     assert lab.wait_for_ending(mark, name) == "rebooted"
-    lab.wait_since(mark, f"{READY}$")
+    wait_for_prompt(lab, name, lab.wait_since(mark, " rebooted$").end())
     assert_no_warning(lab, name)
     assert re.fullmatch(r"6\.12\..*\n", run(lab, neighbour, "uname -r"))
 
@@ -134,7 +139,7 @@ def test_linux_reboots_and_powers_off_beside_its_neighbour(lab):
 def test_linux_runs_on_the_fallbacks(tmp_path, on, host, options):
     linux = linux_section("linux", initramfs(tmp_path), "6.1", vcpus=2)
     with boot(tmp_path, [host_section(**host), linux, steady_vm()], "--on", on, *options) as lab:
-        lab.wait_for_guest(0, "linux", f"{READY}$")
+        wait_for_prompt(lab, "linux")
         start_checking_registers(lab, "linux", on, 1)
         lab.order("rebuild", "linux")
         finish_checking_registers(lab, "linux", on)

@@ -6,6 +6,7 @@
 /* garbage.c: each tries a bounded number of bad values, and returns. */
 void bad_xcr0(void);
 void bad_msrs(void);
+void bad_cr0(void);
 void bad_control_registers(void);
 void bad_xapic(void);
 void bad_x2apic(void);

@@ -85,11 +85,17 @@ void bad_msrs(void)
              "r"(read_##name()))
 
 /* Some bits would fairly end the guest: all its pages are user pages, for one. */
-void bad_control_registers(void)
+void bad_cr0(void)
 {
     for (unsigned bit = 0; bit < 64; bit++) {
         if (BIT(bit) != CR0_PG)
             SPOIL_REGISTER(cr0, read_cr0() ^ BIT(bit));
+    }
+}
+
+void bad_control_registers(void)
+{
+    for (unsigned bit = 0; bit < 64; bit++) {
         if (!(BIT(bit) & (CR4_SMEP | CR4_SMAP)))
             SPOIL_REGISTER(cr4, read_cr4() ^ BIT(bit));
         SPOIL_REGISTER(cr8, BIT(bit));

@@ -87,6 +87,19 @@ static void halt(void)
     halt_forever();
 }
 
+/* On QEMU as it comes, one CPU's FXRSTOR corrupts the entries and exits of another. */
+static void restore_storm(void)
+{
+    static ALIGNED(16) uint8_t area[512];
+
+    write_cr4(read_cr4() | CR4_OSFXSR);
+    for (;;) {
+        for (unsigned i = 0; i < 100; i++)
+            asm volatile("fxrstor %0" ::"m"(area));
+        cpuid(0, 0);
+    }
+}
+
 static void endless_string(void)
 {
     for (;;)
@@ -175,6 +188,7 @@ static const struct act {
     ON_BOOT_CPU(task_switch),
     ON_BOOT_CPU(bad_xcr0),
     ON_BOOT_CPU(bad_msrs),
+    ON_BOOT_CPU(bad_cr0),
     ON_BOOT_CPU(bad_control_registers),
     ON_BOOT_CPU(bad_xapic),
     ON_BOOT_CPU(bad_x2apic),
@@ -187,6 +201,7 @@ static const struct act {
     ON_BOOT_CPU(console_flood),
     ON_EVERY_CPU(spin),
     ON_EVERY_CPU(halt),
+    ON_EVERY_CPU(restore_storm),
     ON_EVERY_CPU(endless_string),
     ON_EVERY_CPU(endless_wbinvd),
     ON_EVERY_CPU(timer_storm),
