@@ -2,6 +2,7 @@
 
 #include "hv/vm/vm.h"
 
+#define MSR_AMD_PERF_CTL0   0xc0010000 /* four, and then their counters */
 #define MSR_AMD_SYSCFG      0xc0010010
 #define MSR_AMD_HWCR        0xc0010015
 #define MSR_AMD_NB_CFG      0xc001001f
@@ -251,6 +252,7 @@ static const struct msr_rule rules[] = {
     {MSR_PLATFORM_INFO, .vendor = INTEL},
     {MSR_SMI_COUNT, .vendor = INTEL},
     {MSR_MISC_FEATURES, .vendor = INTEL, .check = check_zero},
+    {MSR_AMD_PERF_CTL0, 7, .vendor = AMD, .check = ignore},
     {MSR_AMD_HWCR, .vendor = AMD, .constant = HWCR_TSC_AT_P0, .check = ignore},
     {MSR_AMD_DE_CFG, .vendor = AMD, .constant = DE_CFG_LFENCE_SERIALIZES, .check = ignore},
     {MSR_AMD_NB_CFG, .vendor = AMD, .check = ignore},
