@@ -5,15 +5,20 @@
 
 /* A new minor version only adds; a program must check the major version. */
 #define TRANSOM_ABI_MAJOR   1
-#define TRANSOM_ABI_MINOR   0
+#define TRANSOM_ABI_MINOR   1
 #define TRANSOM_ABI_VERSION (TRANSOM_ABI_MAJOR << 16 | TRANSOM_ABI_MINOR)
 
 /* EAX: the last leaf. EBX, ECX, EDX: TRANSOM_SIGNATURE. */
 #define TRANSOM_CPUID_SIGNATURE 0x40000100
-/* EAX: TRANSOM_ABI_VERSION. EBX, ECX, EDX: feature bits, of which none is defined. */
+/* EAX: TRANSOM_ABI_VERSION. EBX: TRANSOM_FEATURE_ bits. ECX, EDX: 0. */
 #define TRANSOM_CPUID_VERSION 0x40000101
 /* EAX: the TSC's rate in kHz. EBX: the APIC timer's bus in kHz. ECX: this vCPU's index. */
 #define TRANSOM_CPUID_CLOCKS 0x40000102
+
+#define TRANSOM_FEATURE_FIELDS      (1U << 0) /* fields.h */
+#define TRANSOM_FEATURE_SHADOW_VMCS (1U << 1) /* the fields are in a shadow VMCS, not in a page */
+#define TRANSOM_FEATURE_LOG         (1U << 2) /* log.h */
+#define TRANSOM_FEATURE_PML         (1U << 3) /* the CPU logs; if not, a first write costs an exit */
 
 #define TRANSOM_SIGNATURE "TransomHyper"
 
@@ -27,6 +32,11 @@
 #define TRANSOM_CALL_EXPERIMENT_FIRST 0x5452f000
 #define TRANSOM_CALL_EXPERIMENT_LAST  0x5452ffff
 
+/* A call that fails with one of these has changed nothing. */
 #define TRANSOM_ERROR_UNKNOWN_CALL (-2)
+#define TRANSOM_ERROR_BAD_ADDRESS  (-14) /* not aligned, or not all RAM */
+#define TRANSOM_ERROR_BUSY         (-16)
+#define TRANSOM_ERROR_INVALID      (-22) /* a bad value, or a call out of order */
+#define TRANSOM_ERROR_VERSION      (-93)
 
 #endif
