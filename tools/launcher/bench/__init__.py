@@ -5,14 +5,14 @@ A benchmark is a table of parts. A part is a function from the options to figure
 
 import argparse
 
-from launcher.bench import exits, report
+from launcher.bench import exits, report, tracking
 from launcher.bench.model import PEERS, Options, Part
 from launcher.errors import UsageError
 from launcher.kernels import METAPACKAGES
 from launcher.process import say
 from launcher.workspace import build_dir
 
-BENCHMARKS: dict[str, dict[str, Part]] = {"exits": exits.PARTS}
+BENCHMARKS: dict[str, dict[str, Part]] = {"exits": exits.PARTS, "tracking": tracking.PARTS}
 
 STATUS_MISSED = 1
 

@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Peer = Literal["transom", "kvm", "none"]
-PEERS: tuple[Peer, ...] = ("transom", "kvm", "none")
+# A column of the table: either what hosts the guests, or a method of tracking written pages.
+Peer = str
+Under = Literal["transom", "kvm", "none"]
+PEERS: tuple[Under, ...] = ("transom", "kvm", "none")
+METHODS = ("transom", "pagemap-scan", "userfaultfd", "soft-dirty", "mprotect")
 
 
 @dataclass(frozen=True)
 class Options:
-    peers: tuple[Peer, ...]
+    peers: tuple[Under, ...]
     mitigations: tuple[bool, ...]
     kernels: tuple[str, ...]
 

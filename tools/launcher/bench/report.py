@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from launcher.bench.model import PEERS, Figure
+from launcher.bench.model import METHODS, PEERS, Figure, Peer
 
 VERDICTS = {True: "met", False: "missed", None: ""}
-COLOURS = {"transom": "#1f77b4", "kvm": "#ff7f0e", "none": "#999999"}
-BAR_HEIGHT = 0.27
+COLOURS = ("#1f77b4", "#ff7f0e", "#999999", "#2ca02c", "#9467bd")  # by column
+ROW_HEIGHT = 0.81  # of a figure's bars together
 LABEL_BOX = {"color": "white", "pad": 0}  # keeps a target's line out of a number
 
 
@@ -24,8 +24,13 @@ def _by_group(figures: Sequence[Figure]) -> dict[str, list[Figure]]:
     return groups
 
 
-def _row(figure: Figure) -> list[str]:
-    cells = [f"  {figure.name}", *(_number(figure, figure.values.get(peer)) for peer in PEERS)]
+def _columns(figures: Sequence[Figure]) -> Sequence[Peer]:
+    measured = {peer for figure in figures for peer in figure.values}
+    return PEERS if measured <= set(PEERS) else METHODS
+
+
+def _row(figure: Figure, columns: Sequence[Peer]) -> list[str]:
+    cells = [f"  {figure.name}", *(_number(figure, figure.values.get(peer)) for peer in columns)]
     if figure.target is None:
         return cells
     limit = _number(figure, figure.target.limit)
@@ -33,11 +38,12 @@ def _row(figure: Figure) -> list[str]:
 
 
 def table(figures: Sequence[Figure]) -> str:
+    columns = _columns(figures)
     rows: list[list[str]] = []
     for group, members in _by_group(figures).items():
         target = ["at most"] if any(figure.target for figure in members) else []
-        rows += [[group, *PEERS, *target], *map(_row, members), []]
-    alignments = "<" + ">" * len(PEERS) + "><<"
+        rows += [[group, *columns, *target], *(_row(each, columns) for each in members), []]
+    alignments = "<" + ">" * len(columns) + "><<"
     widths = [
         max((len(row[column]) for row in rows if column < len(row)), default=0)
         for column in range(len(alignments))
@@ -54,7 +60,9 @@ def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
     from matplotlib.figure import Figure as Canvas
 
     groups = _by_group([figure for figure in figures if figure.target] or figures)
-    heights = [len(members) + 1.5 for members in groups.values()]
+    columns = _columns(figures)
+    bar = ROW_HEIGHT / len(columns)
+    heights = [len(members) * len(columns) / len(PEERS) + 1.5 for members in groups.values()]
     canvas = Canvas(figsize=(9, 0.5 * sum(heights) + 1), layout="constrained")
     canvas.suptitle(f"{name}: counted in an emulator; less is better")
     panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
@@ -62,8 +70,9 @@ def _chart(path: Path, name: str, figures: Sequence[Figure]) -> None:
     for panel, (group, members) in zip(panels, groups.items(), strict=True):
         for row, figure in enumerate(members):
             for peer, value in figure.values.items():
-                place = row + (PEERS.index(peer) - 1) * BAR_HEIGHT
-                legend[str(peer)] = panel.barh(place, value, BAR_HEIGHT, color=COLOURS[peer])
+                column = columns.index(peer)
+                place = row + (column + 0.5) * bar - ROW_HEIGHT / 2
+                legend[peer] = panel.barh(place, value, bar, color=COLOURS[column])
                 label = _number(figure, value)
                 panel.bar_label(legend[peer], [label], padding=3, fontsize=7, bbox=LABEL_BOX)
             if figure.target and figure.target.limit is not None:
