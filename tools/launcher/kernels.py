@@ -22,6 +22,11 @@ class Kernel:
     def image(self) -> Path:
         return next(self.root.glob("boot/vmlinuz-*"))
 
+    @property
+    def release(self) -> str:
+        """What `uname -r` prints."""
+        return self.image.name.removeprefix("vmlinuz-")
+
     def modules(self, name: str) -> dict[str, bytes]:
         """The module and all that it depends on, uncompressed, in the order to load them."""
         path = next(self.root.rglob(f"{name}.ko*"), None)

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from launcher.errors import LauncherError
@@ -15,13 +16,14 @@ _TABLE = Path(__file__).with_name("packages.txt").read_text()
 _GROUPS = {name: tuple(names.split()) for name, names in re.findall(r"(?m)^([a-z-]+):(.*)", _TABLE)}
 
 COMPILER = _GROUPS["compiler"]
+MODULE = _GROUPS["module"]
 ISO = _GROUPS["iso"]
 QEMU = _GROUPS["qemu"]
 BOCHS = _GROUPS["bochs"]
 UNIT_TESTS = _GROUPS["unit-tests"]
 LINTERS = _GROUPS["linters"]
 VENV = _GROUPS["venv"]
-ANY_BOOT = COMPILER + ISO + QEMU + BOCHS
+ANY_BOOT = COMPILER + MODULE + ISO + QEMU + BOCHS
 
 APT_LOCK_SECONDS = 600
 
@@ -74,19 +76,36 @@ def ensure(names: Iterable[str]) -> None:
             _install(missing)
 
 
-def unpack(name: str, folder: Path, *, metapackage: bool = False) -> None:
-    """Unpacks a package, or the one that a metapackage stands for. apt's state is in the cache."""
+class NotOfferedError(LauncherError):
+    """apt's sources have no package of that name."""
+
+
+@contextmanager
+def _archive(name: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Yields apt's options, for a fresh state in the cache, and the package's dependencies."""
     state = cache_dir() / "apt"
     options = ["-o", f"Dir::State::Lists={state}/lists", "-o", f"Dir::Cache={state}"]
     with locked(state):
         (state / "lists/partial").mkdir(parents=True, exist_ok=True)
         update = run(["apt-get", *options, "-q", "update"], check=False)
         record = run(["apt-cache", *options, "show", "--no-all-versions", name], check=False)
-        field = "Depends" if metapackage else "Package"
-        package = re.search(rf"^{field}: ([^\s,]+)", record, re.MULTILINE)
-        if not package:
-            raise LauncherError(f"apt's sources do not offer {name}:\n{update}")
-        run(["apt-get", *options, "download", package[1]], cwd=folder)
-    (archive,) = folder.glob("*.deb")
-    run(["dpkg-deb", "--extract", archive, folder])
-    archive.unlink()
+        if f"Package: {name}" not in record.splitlines():
+            raise NotOfferedError(f"apt's sources do not offer {name}:\n{update}")
+        depends = "".join(re.findall(r"^Depends:(.*)", record, re.MULTILINE))
+        yield options, re.findall(r"(?:^|,) (\S[^\s,]*)", depends)
+
+
+def unpack(
+    name: str, folder: Path, *, metapackage: bool = False, along: tuple[str, ...] = ()
+) -> None:
+    """Unpacks a package, or the one that a metapackage stands for.
+
+    Those of its dependencies whose names start with one of `along` go into the same folder.
+    """
+    with _archive(name) as (options, depends):
+        names = depends[:1] if metapackage else [name]
+        names += [dependency for dependency in depends if dependency.startswith(along)]
+        run(["apt-get", *options, "download", *names], cwd=folder)
+    for archive in sorted(folder.glob("*.deb")):
+        run(["dpkg-deb", "--extract", archive, folder])
+        archive.unlink()
