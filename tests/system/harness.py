@@ -14,7 +14,7 @@ import signal
 import subprocess
 import textwrap
 import time
-from functools import cache
+from functools import cache, partial
 
 import pexpect
 
@@ -22,6 +22,7 @@ from launcher import build
 from launcher.initramfs import INTERACTIVE_SHELL, busybox_initramfs
 from launcher.kernels import DEFAULT_VERSION, METAPACKAGES, debian_kernel
 from launcher.machine import LINUX_CMDLINE
+from launcher.sdk import initramfs as sdk_initramfs
 from launcher.workspace import ROOT
 
 TRANSOM = ROOT / "transom"
@@ -57,13 +58,15 @@ def linux_kernel(version=DEFAULT_VERSION):
     return debian_kernel(version).image
 
 
-def linux_initramfs(path, script=INTERACTIVE_SHELL, files=(), programs=()):
+def linux_initramfs(path, script=INTERACTIVE_SHELL, files=(), programs=(), sdk=None):
     """Writes a BusyBox system that runs the script and powers off; by default, a shell.
 
-    Each of `files` keeps its path, and each of `programs` is on the guest's PATH.
+    Each of `files` keeps its path, and each of `programs` is on the guest's PATH. With a kernel's
+    version as `sdk`, the system has the SDK and that kernel's module, as the default VM does.
     """
     by_name = {program.name: program for program in programs}
-    return busybox_initramfs(textwrap.dedent(script), files, by_name).write(path)
+    system = partial(sdk_initramfs, sdk) if sdk else busybox_initramfs
+    return system(textwrap.dedent(script), files, by_name).write(path)
 
 
 def vm_section(name, **keys):

@@ -4,6 +4,7 @@
  * asks. A script could not do this: it would start the user's shell with Ctrl-C ignored.
  */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <sys/reboot.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -20,6 +22,8 @@
 #define SIGNAL_HALT     SIGUSR1
 #define SIGNAL_POWEROFF SIGUSR2
 #define SIGNAL_REBOOT   SIGTERM
+
+#define MODULE "/lib/modules/transom.ko"
 
 static void mount_at(const char *path, const char *type)
 {
@@ -55,6 +59,21 @@ static void start_loopback(void)
     if (control < 0 || ioctl(control, SIOCSIFFLAGS, &request) != 0)
         warn("cannot start the loopback interface");
     close(control);
+}
+
+/*
+ * Only systems with the SDK have the module, and off Transom it answers ENODEV. The kernel's
+ * notices about an unsigned module rank below errors, so `quiet` keeps them off the console.
+ */
+static void load_module(void)
+{
+    int file = open(MODULE, O_RDONLY);
+
+    if (file < 0)
+        return;
+    if (syscall(SYS_finit_module, file, "", 0) != 0 && errno != ENODEV)
+        warn("cannot load %s", MODULE);
+    close(file);
 }
 
 /* Process 1 keeps /dev/console open meanwhile, so nothing that was typed ahead is discarded. */
@@ -117,6 +136,7 @@ int main(void)
     sigprocmask(SIG_BLOCK, &signals, NULL);
     prepare_file_systems();
     start_loopback();
+    load_module();
 
     int ending = reap_until_the_end(start_script(&signals), &signals);
 

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from launcher import build, packages
@@ -18,6 +18,7 @@ from launcher.workspace import cached
 
 BUSYBOX = "/bin/busybox"
 LOADER_CACHE = Path("/etc/ld.so.cache")
+LOADER_FALLBACK = Path("/usr/lib")  # searched when no other place has a library
 MOUNT_POINTS = ("/dev", "/proc", "/sys")
 CONSOLE_DEVICE = (5, 1)
 ELF_MAGIC = b"\x7fELF"
@@ -35,8 +36,9 @@ def _cpio_entry(inode: int, name: str, mode: int, content: bytes) -> bytes:
     return head + bytes(-len(head) % 4) + content + bytes(-len(content) % 4)
 
 
-def _shared_libraries(program: Path) -> list[Path]:
-    listing = run(["ldd", program], check=False)
+def _shared_libraries(program: Path, provided: Container[str]) -> list[Path]:
+    lines = run(["ldd", program], check=False).splitlines(keepends=True)
+    listing = "".join(line for line in lines if line.strip().partition(" => ")[0] not in provided)
     if missing := re.findall(r"(\S+) => not found", listing):
         raise LauncherError(f"{program} needs {missing[0]}, which is missing", STATUS_NOT_FOUND)
     return [Path(name) for name in re.findall(r"\t(?:.* => )?(.*/.*) \(0x[0-9a-f]+\)", listing)]
@@ -60,6 +62,7 @@ class Initramfs:
         self._entries: dict[str, tuple[int, bytes]] = {}
         self._copied: set[Path] = set()
         self._copied_bytes = 0
+        self._provided: set[str] = set()
 
     def __contains__(self, path: str) -> bool:
         return path in self._entries
@@ -80,6 +83,17 @@ class Initramfs:
 
     def add_console(self) -> None:
         self._add("/dev/console", stat.S_IFCHR | 0o600)
+
+    def provide_library(self, path: Path) -> None:
+        """Programs that are copied later use the guest's file at `path`, not this computer's."""
+        self._provided.add(path.name)
+        self.add_link(str(LOADER_FALLBACK / path.name), str(path))
+
+    def copy_libraries(self, program: Path) -> None:
+        """Copies the loader and the shared libraries that an ELF file needs."""
+        if libraries := _shared_libraries(program, self._provided):
+            for library in (*libraries, LOADER_CACHE):
+                self.copy(library)
 
     def copy(self, path: Path) -> None:
         """Copies a file or folder to the same path, with what its programs need to start."""
@@ -122,13 +136,11 @@ class Initramfs:
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from error
         self.add_file(str(path), content, stat.S_IMODE(path.stat().st_mode))
-        needed: list[Path] = []
         if content.startswith(b"#!"):
-            needed = _interpreters(content[:SHEBANG_LIMIT].partition(b"\n")[0])
-        elif content.startswith(ELF_MAGIC) and (libraries := _shared_libraries(path)):
-            needed = [*libraries, LOADER_CACHE]
-        for dependency in needed:
-            self.copy(dependency)
+            for interpreter in _interpreters(content[:SHEBANG_LIMIT].partition(b"\n")[0]):
+                self.copy(interpreter)
+        elif content.startswith(ELF_MAGIC):
+            self.copy_libraries(path)
 
     def write(self, path: Path) -> Path:
         with path.open("wb") as archive:
@@ -157,12 +169,14 @@ def busybox_initramfs(
     script: str = INTERACTIVE_SHELL,
     files: Iterable[Path] = (),
     programs: Mapping[str, Path] | None = None,
+    base: Initramfs | None = None,
 ) -> Initramfs:
     """A system that runs the shell script on its console, and then powers off.
 
     Each of `files` is copied to the same path, and each of `programs` to /bin under its key.
+    All goes on top of `base`, if there is one.
     """
-    image = Initramfs()
+    image = base or Initramfs()
     for folder in (*MOUNT_POINTS, "/root"):
         image.add_directory(folder)
     image.add_directory("/tmp", 0o1777)
@@ -176,8 +190,7 @@ def busybox_initramfs(
         image.copy(file)
     for name, program in (programs or {}).items():
         image.add_file(f"/bin/{name}", program.read_bytes())
-        for library in _shared_libraries(program):
-            image.copy(library)
+        image.copy_libraries(program)
     image.add_file(BUSYBOX, busybox().read_bytes())
     image.add_file("/init", build.guest_program("transom-init").read_bytes())
     image.add_file("/etc/transom/rc", os.fsencode(f"{script}\n"))

@@ -1,0 +1,71 @@
+"""Installs the SDK: into a prefix on this computer, or its running parts into a Linux guest."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from launcher import build, module
+from launcher.errors import UsageError
+from launcher.initramfs import INTERACTIVE_SHELL, Initramfs, busybox_initramfs
+from launcher.process import run
+from launcher.workspace import locked, scratch_dir
+
+GUEST_PREFIX = Path("/usr/local")
+GUEST_MODULE = "/lib/modules/transom.ko"  # tools/guest/init.c loads it
+LIBRARY = "lib/libtransom.so.1"
+RUNNING_PARTS = ("bin/*", f"{LIBRARY}*", "lib/transom/*")
+
+
+def _install(prefix: Path, *options: str, root: Path | None = None) -> None:
+    folder = build.build("tools", "sdk")
+    destination = ["env", f"DESTDIR={root}"] if root else []
+    install = ["cmake", "--install", str(folder), "--component", "sdk", "--prefix", str(prefix)]
+    with locked(folder, quiet=True):
+        run([*destination, *install, *options])
+
+
+def _require_writable(prefix: Path) -> None:
+    nearest = next(place for place in (prefix, *prefix.parents) if os.path.lexists(place))
+    if not nearest.is_dir():
+        raise UsageError(f"cannot install in {prefix}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(
+            f"cannot install in {prefix}: you may not write to {nearest}."
+            " Choose a folder of your own, such as ~/.local"
+        )
+
+
+def install(prefix: Path) -> None:
+    """As with `make install`, $DESTDIR goes before the prefix, which must be absolute."""
+    _require_writable(Path(f"{os.environ.get('DESTDIR', '')}{prefix}").absolute())
+    _install(prefix)
+
+
+def add_to(image: Initramfs, version: str) -> None:
+    """Adds the programs, the libraries that they load, and the module for that kernel."""
+    image.add_file(GUEST_MODULE, module.build(version).read_bytes(), 0o644)
+    image.provide_library(GUEST_PREFIX / LIBRARY)
+    with scratch_dir() as root:
+        _install(GUEST_PREFIX, "--strip", root=root)
+        staged = root / GUEST_PREFIX.relative_to("/")
+        for file in (file for pattern in RUNNING_PARTS for file in staged.glob(pattern)):
+            path = str(GUEST_PREFIX / file.relative_to(staged))
+            if file.is_symlink():
+                image.add_link(path, os.readlink(file))
+            else:
+                image.add_file(path, file.read_bytes())
+        # What a preload needs comes with the program that it is loaded into.
+        for program in staged.glob("bin/*"):
+            image.copy_libraries(program)
+
+
+def initramfs(
+    version: str,
+    script: str = INTERACTIVE_SHELL,
+    files: Iterable[Path] = (),
+    programs: Mapping[str, Path] | None = None,
+) -> Initramfs:
+    """Like `busybox_initramfs`, with the SDK, and with the module loaded before the script runs."""
+    image = Initramfs()
+    add_to(image, version)
+    return busybox_initramfs(script, files, programs, base=image)
