@@ -59,6 +59,9 @@ def refusal(monkeypatch, capfd, tmp_path):
         ("exec --", "needs a command"),
         ("exec --bogus -- true", "unrecognized arguments: --bogus"),
         ("test everything", "invalid choice"),
+        ("sdk", "PREFIX"),
+        ("sdk a.conf", "a.conf is not a folder"),
+        ("sdk a.conf/usr/local", "a.conf is not a folder"),
         ("image a.conf", "--iso"),
         ("image missing.conf --iso a.iso", "missing.conf: No such file"),
     ],
@@ -67,6 +70,18 @@ def test_bad_arguments_give_status_2_and_the_cause(refusal, arguments, cause):
     status, errors = refusal(arguments)
     assert status == 2
     assert cause in errors
+
+
+def test_sdk_refuses_a_prefix_that_the_user_may_not_write_to(refusal, monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may write anywhere
+    status, errors = refusal("sdk new/prefix")
+    assert status == 2
+    assert f"you may not write to {tmp_path}." in errors
+
+
+def test_sdk_does_not_take_an_empty_prefix_for_the_current_folder(refusal, capfd):
+    assert cli.main(["sdk", ""]) == 2
+    assert "needs a folder" in capfd.readouterr().err
 
 
 def test_exec_gives_the_statuses_of_a_shell_for_what_it_cannot_run(refusal):

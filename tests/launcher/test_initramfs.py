@@ -92,6 +92,21 @@ def test_missing_library_is_named(copied, program):
     assert refused.value.status == 127
 
 
+@pytest.mark.parametrize("search_path", ["", "my lib"])
+def test_library_that_the_guest_provides_is_neither_missed_nor_copied(
+    program, monkeypatch, tmp_path, search_path
+):
+    monkeypatch.chdir(program.parent)
+    monkeypatch.setenv("LD_LIBRARY_PATH", search_path)
+    image = Initramfs()
+    image.provide_library(Path("/opt/libf.so"))
+    image.copy(program)
+    files = members(image.write(tmp_path / "cpio").read_bytes())
+    found = {name: content for name, (_, content) in files.items() if name.endswith("libf.so")}
+    assert found == {"/usr/lib/libf.so": b"/opt/libf.so"}
+    assert "/lib/x86_64-linux-gnu/libc.so.6" in files
+
+
 @pytest.mark.parametrize("line", ["#!/usr/bin/sed -f", "#! /usr/bin/env -S A=b sed -f"])
 def test_script_brings_its_interpreter(copied, tmp_path, monkeypatch, line):
     monkeypatch.setenv("PATH", "/usr/bin")

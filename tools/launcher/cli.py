@@ -124,6 +124,10 @@ def _parser(arguments: Sequence[str]) -> ArgumentParser:
     image.add_argument("config", type=Path, metavar="CONFIG")
     image.add_argument("--iso", type=Path, required=True, metavar="FILE", help="for CD or USB")
     image.set_defaults(action=commands.image)
+
+    sdk = command("sdk", "install the libraries, headers and programs for guests")
+    sdk.add_argument("prefix", metavar="PREFIX", help="a folder such as /usr/local or ~/.local")
+    sdk.set_defaults(action=commands.install_sdk)
     return parser
 
 

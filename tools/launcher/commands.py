@@ -1,6 +1,7 @@
-"""What `run`, `exec`, `check` and `image` do with their parsed arguments."""
+"""What `run`, `exec`, `check`, `image` and `sdk` do with their parsed arguments."""
 
 import os
+import shlex
 import shutil
 import signal
 from argparse import Namespace
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from launcher import boot, build, console, default_vm, emulator, execute, packages, streams
+from launcher import boot, build, console, default_vm, emulator, execute, packages, sdk, streams
 from launcher.errors import STATUS_TIMEOUT, LauncherError, UsageError
 from launcher.initramfs import Initramfs, busybox_initramfs
 from launcher.kernels import DEFAULT_VERSION
@@ -128,4 +129,15 @@ def image(args: Namespace) -> int:
         except OSError as error:
             raise UsageError(f"cannot write {args.iso}: {error.strerror}") from error
     say(f"wrote {args.iso}")
+    return 0
+
+
+def install_sdk(args: Namespace) -> int:
+    if not args.prefix:
+        raise UsageError("sdk needs a folder to install in, as in: transom sdk ~/.local")
+    prefix = Path(args.prefix).absolute()
+    sdk.install(prefix)
+    say(f"installed the SDK in {prefix}. If your tools do not search there, use:")
+    say(f"  export PKG_CONFIG_PATH={shlex.quote(str(prefix / 'lib/pkgconfig'))}")
+    say(f"  cmake -DCMAKE_PREFIX_PATH={shlex.quote(str(prefix))}")
     return 0

@@ -13,6 +13,7 @@ from launcher.workspace import locked, scratch_dir
 GUEST_PREFIX = Path("/usr/local")
 GUEST_MODULE = "/lib/modules/transom.ko"  # tools/guest/init.c loads it
 LIBRARY = "lib/libtransom.so.1"
+PROGRAMS = ("transom-criu", "transom-demo", "transom-gc")
 RUNNING_PARTS = ("bin/*", f"{LIBRARY}*", "lib/transom/*")
 
 
