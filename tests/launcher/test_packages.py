@@ -13,6 +13,7 @@ from launcher.workspace import ROOT
 
 # Knows `lld`, and a `nasm` that was removed but left its configuration behind.
 DPKG_QUERY = "echo 'installed lld'; echo 'config-files nasm'; exit 1"
+RECORD = "Package: headers\nDepends: base (>= 4~), headers-common (= 6), a | headers-b, kbuild-6"
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def computer(monkeypatch, tmp_path):
         scripts = {
             "dpkg-query": DPKG_QUERY,
             "apt-get": f'echo "$*" >>{tmp_path}/log; echo progress; exit {apt_status}',
+            "apt-cache": f"echo '{RECORD}'",
             "sudo": 'shift; AS=0 exec "$@"' if sudo else "exit 1",
             "id": f"echo ${{AS:-{user}}}",
         }
@@ -74,6 +76,28 @@ def test_without_root_the_command_names_only_what_is_missing(computer):
         packages.ensure(["nasm", "lld", "clang"])
     assert named_packages(str(refused.value)) == {"clang", "nasm"}
     assert not log.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "downloaded"),
+    [
+        ({}, "headers"),
+        ({"metapackage": True}, "base"),
+        ({"along": ("headers-", "kbuild-")}, "headers headers-common kbuild-6"),
+    ],
+)
+def test_unpacking_needs_no_root_and_takes_only_the_chosen_dependencies(
+    computer, tmp_path, options, downloaded
+):
+    log = computer(user=1000)
+    packages.unpack("headers", tmp_path, **options)
+    assert log.read_text().endswith(f" download {downloaded}\n")
+
+
+def test_package_that_apt_does_not_offer_is_named(computer, tmp_path):
+    computer(user=1000)
+    with pytest.raises(packages.NotOfferedError, match="do not offer head:"):
+        packages.unpack("head", tmp_path)
 
 
 def test_one_command_covers_every_suite_with_or_without_python(computer):

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from launcher import build, environment
+from launcher import build, environment, kernels, module
 from launcher.process import Command, jobs, run_job, say
 from launcher.workspace import ROOT, scratch_dir
 
 PRESETS = ("image", "tools", "unit")
 SCRIPTS_WITHOUT_SUFFIX = (ROOT / "transom", ROOT / ".ci/run")
-GENERATED_FOLDER_MARKS = ("CMakeCache.txt", "pyvenv.cfg")
+GENERATED_FOLDER_MARKS = ("CMakeCache.txt", "pyvenv.cfg", module.COPIES_LIST)
 
 # Nearly all of clang-tidy's time goes on the few functions that use up the analyzer's budget of
 # paths. This is the budget of its shallow mode, a third of the default.
@@ -39,6 +39,11 @@ def _compile_commands() -> dict[Path, object]:
     for preset in PRESETS:
         for entry in json.loads((build.build(preset) / "compile_commands.json").read_text()):
             commands.setdefault(Path(entry["file"]).resolve(), entry)
+    # The module is built for each kernel with W=1, and clang-tidy sees it as the default one does.
+    for version in kernels.METAPACKAGES:
+        module.build(version)
+    for entry in module.compile_commands(kernels.DEFAULT_VERSION):
+        commands.setdefault(Path(entry["file"]).resolve(), entry)
     return commands
 
 
@@ -55,7 +60,7 @@ def _clang_tidy() -> bool:
     commands, files = _compile_commands(), set(sources(".c"))
     strays = sorted(files - commands.keys())
     for stray in strays:
-        say(f"{stray} is compiled in no preset, so clang-tidy cannot check it")
+        say(f"{stray} is compiled nowhere, so clang-tidy cannot check it")
     # The largest go first, so that none is left running alone at the end.
     queue = sorted(files & commands.keys(), key=lambda file: -file.stat().st_size)
     say(f"clang-tidy, on {len(queue)} files")
@@ -70,12 +75,12 @@ def _clang_tidy() -> bool:
 
 def run_checks() -> bool:
     python = environment.python()
-    modules = list(sources(".py"))
-    annotated = [module for module in modules if not module.is_relative_to(ROOT / "tests")]
+    scripts = list(sources(".py"))
+    annotated = [script for script in scripts if not script.is_relative_to(ROOT / "tests")]
     commands: dict[str, Command] = {
         "clang-format": ["clang-format", "--dry-run", "--Werror", *sources(".c", ".h")],
-        "ruff check": [python, "-m", "ruff", "check", "--quiet", *modules],
-        "ruff format": [python, "-m", "ruff", "format", "--diff", "--quiet", *modules],
+        "ruff check": [python, "-m", "ruff", "check", "--quiet", *scripts],
+        "ruff format": [python, "-m", "ruff", "format", "--diff", "--quiet", *scripts],
         "mypy": [python, "-m", "mypy", *annotated],
         "shellcheck": ["shellcheck", *SCRIPTS_WITHOUT_SUFFIX, *sources(".sh")],
     }

@@ -6,8 +6,10 @@ Kbuild writes beside the sources, so it works on a copy of them, laid out as in 
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from launcher import packages
 from launcher.errors import LauncherError
@@ -18,9 +20,12 @@ from launcher.workspace import ROOT, build_dir, cache_dir, cached, locked
 SOURCE = Path("sdk/module")
 INPUTS = (SOURCE, Path("guest-abi"))
 FILE = "transom.ko"
+COPIES_LIST = "copied-sources.txt"
 
 # BTF would need pahole, and only tracers read it.
 OPTIONS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+# Those of GCC's options that decide what the source means. Clang refuses many of the others.
+PORTABLE_OPTION = re.compile(r"-(D|U|I|O|std=|nostdinc|include|fshort-wchar|funsigned-char).*")
 
 
 def _suits_kbuild(path: Path) -> bool:
@@ -51,10 +56,10 @@ def headers(kernel: Kernel) -> Path:
     return cached(package, download) / "usr/src" / package
 
 
-def make(kernel: Kernel, folder: Path, options: Sequence[str] = OPTIONS) -> str:
-    """Runs Kbuild in a folder that holds the module's source, and returns what it printed."""
+def make(kernel: Kernel, folder: Path) -> None:
+    """Runs Kbuild in a folder that holds the module's source."""
     packages.ensure(packages.MODULE)
-    return run(["make", f"-j{jobs()}", "-C", headers(kernel), f"M={folder}", *options, "modules"])
+    run(["make", f"-j{jobs()}", "-C", headers(kernel), f"M={folder}", *OPTIONS, "modules"])
 
 
 def work_dir(kernel: Kernel) -> Path:
@@ -72,7 +77,7 @@ def _read_sources() -> dict[Path, bytes]:
 
 def _copy_sources(sources: Mapping[Path, bytes], folder: Path) -> None:
     """Touches only what has changed, so that make does no more than it must."""
-    listing = folder / "sources"
+    listing = folder / COPIES_LIST
     for name in listing.read_text().splitlines() if listing.exists() else ():
         if Path(name) not in sources:
             (folder / name).unlink(missing_ok=True)
@@ -111,3 +116,23 @@ def build(version: str = DEFAULT_VERSION) -> Path:
             _rebuild(kernel, folder)
             stamp.write_text(digest)
     return folder / FILE
+
+
+def _clang_options(command: str, folder: Path) -> Iterator[str]:
+    """The kernel's headers become system headers, which clang-tidy does not judge."""
+    for word in shlex.split(command.replace("-include ", "-include")):
+        if word.startswith("-I") and not word.startswith(f"-I{folder}"):
+            yield f"-isystem{word.removeprefix('-I')}"
+        elif PORTABLE_OPTION.fullmatch(word):
+            yield word.replace(str(folder), str(ROOT))
+
+
+def compile_commands(version: str) -> Iterator[dict[str, Any]]:
+    """Entries of a compilation database for the checkout's files, from what Kbuild recorded."""
+    folder, directory = build(version).parent, str(headers(debian_kernel(version)))
+    for source in sorted((ROOT / SOURCE).rglob("*.c")):
+        record = folder / source.relative_to(ROOT).with_name(f".{source.stem}.o.cmd")
+        if record.exists():
+            command = record.read_text().partition(" := ")[2].partition(" -c -o ")[0]
+            arguments = ["clang", "-w", *_clang_options(command, folder), "-c", str(source)]
+            yield {"directory": directory, "file": str(source), "arguments": arguments}

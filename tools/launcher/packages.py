@@ -21,6 +21,7 @@ ISO = _GROUPS["iso"]
 QEMU = _GROUPS["qemu"]
 BOCHS = _GROUPS["bochs"]
 UNIT_TESTS = _GROUPS["unit-tests"]
+SYSTEM_TESTS = _GROUPS["system-tests"]
 LINTERS = _GROUPS["linters"]
 VENV = _GROUPS["venv"]
 ANY_BOOT = COMPILER + MODULE + ISO + QEMU + BOCHS

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from launcher import bochs, build, environment, initramfs, kernels, lint, packages
+from launcher import bochs, build, environment, initramfs, kernels, lint, module, packages
 from launcher.errors import LauncherError
 from launcher.process import jobs, run_job, say
 from launcher.workspace import ROOT
@@ -39,22 +39,22 @@ def _machine() -> bool:
 def _system() -> bool:
     # Done here, so that no test's time limit has to cover a download or a build.
     build.build("image")
-    build.build("tools")
+    build.build("tools", "all", "sdk")
     bochs.ensure()
     initramfs.busybox()
     for version in kernels.METAPACKAGES:
-        kernels.debian_kernel(version)
+        module.build(version)
     options = ["--verbose", "--durations=10", f"--numprocesses={jobs()}", "--dist=loadgroup"]
     return _pytest("tests/system", *options)
 
 
-_ALL_PRESETS = packages.COMPILER + packages.UNIT_TESTS
+_ALL_BUILDS = packages.COMPILER + packages.UNIT_TESTS + packages.MODULE
 
 SUITES = {
-    "lint": Suite(lint.run_checks, _ALL_PRESETS + packages.VENV + packages.LINTERS),
-    "unit": Suite(_unit, _ALL_PRESETS + packages.VENV),
+    "lint": Suite(lint.run_checks, _ALL_BUILDS + packages.VENV + packages.LINTERS),
+    "unit": Suite(_unit, _ALL_BUILDS + packages.VENV),
     "machine": Suite(_machine, packages.COMPILER + packages.ISO + packages.QEMU),
-    "system": Suite(_system, packages.ANY_BOOT + packages.VENV),
+    "system": Suite(_system, packages.ANY_BOOT + packages.SYSTEM_TESTS + packages.VENV),
 }
 
 
