@@ -10,7 +10,8 @@ enable_testing()
 include(cmake/common.cmake)
 include(cmake/${TRANSOM_BUILD}.cmake)
 
-set(folders hv/lib hv/x86 hv/mem hv/config hv/loader hv/emul hv/dev hv/sched hv/vm hv/shell)
+set(folders hv/lib hv/x86 hv/mem hv/config hv/loader hv/emul hv/dev hv/sched hv/vm hv/ooh
+    hv/shell)
 if(TRANSOM_BUILD STREQUAL "image")
     list(APPEND folders drivers arch/x86 arch/x86/virt boot tests/machine tests/guests tests/bench)
 elseif(TRANSOM_BUILD STREQUAL "tools")

@@ -22,4 +22,5 @@ function(transom_image name)
 endfunction()
 
 transom_image(transom hypervisor.c)
-target_link_libraries(transom PRIVATE hv_x86 hv_emul hv_dev hv_sched hv_vm hv_shell arch_virt)
+target_link_libraries(transom PRIVATE hv_x86 hv_emul hv_dev hv_sched hv_vm hv_ooh hv_shell
+    arch_virt)

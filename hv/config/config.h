@@ -6,7 +6,7 @@
 
 struct host_config {
     unsigned console; /* 1 to 4, for COM1 to COM4 */
-    bool mitigations, apicv, vpid, gigabyte_pages, x2apic, poison;
+    bool mitigations, apicv, vpid, gigabyte_pages, x2apic, pml, vmcs_shadowing, poison;
 };
 
 /* A file that the configuration names. `bytes` is set by config_load(), and lasts for ever. */

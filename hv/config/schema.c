@@ -18,6 +18,8 @@ static const struct schema_key host_keys[] = {
     {HOST(vpid), &value_switch, .fallback = "on"},
     {HOST(gigabyte_pages), &value_switch, .fallback = "on"},
     {HOST(x2apic), &value_switch, .fallback = "on"},
+    {HOST(pml), &value_switch, .fallback = "on"},
+    {HOST(vmcs_shadowing), &value_switch, .fallback = "on"},
     {HOST(poison), &value_switch, .fallback = "off"},
 };
 

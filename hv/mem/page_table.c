@@ -27,8 +27,6 @@
 #define EPT_A          BIT(8)
 #define EPT_D          BIT(9)
 
-typedef _Atomic uint64_t slot_t;
-
 struct page_format {
     uint64_t table, leaf; /* set in every entry of that kind */
     uint64_t execute, no_execute;
@@ -77,7 +75,7 @@ static uint64_t level_size(unsigned level)
     return BIT(level_shift(level));
 }
 
-static slot_t *slot_for(slot_t *slots, unsigned level, uint64_t address)
+static page_slot_t *slot_for(page_slot_t *slots, unsigned level, uint64_t address)
 {
     return &slots[(address >> level_shift(level)) % PAGE_TABLE_ENTRIES];
 }
@@ -87,12 +85,12 @@ static bool is_table(uint64_t entry, unsigned level)
     return level > 0 && (entry & (ENTRY_PRESENT | ENTRY_LARGE)) == ENTRY_PRESENT;
 }
 
-static slot_t *table_of(uint64_t entry)
+static page_slot_t *table_of(uint64_t entry)
 {
     return hpa_to_pointer(hpa(entry & ENTRY_ADDRESS));
 }
 
-static uint64_t make_table(const struct page_format *format, slot_t *slots)
+static uint64_t make_table(const struct page_format *format, page_slot_t *slots)
 {
     return hpa_of((void *)slots).raw | format->table;
 }
@@ -130,7 +128,7 @@ static uint64_t remake_leaf(const struct page_format *format, uint64_t entry, un
 
 /* Empties and frees an unlinked table and those below it; returns the OR of its entries. Each
  * entry is exchanged, so a processor's late dirty bit is either returned or never set. */
-static uint64_t free_table(struct page_table *table, slot_t *slots, unsigned level)
+static uint64_t free_table(struct page_table *table, page_slot_t *slots, unsigned level)
 {
     uint64_t all = 0;
 
@@ -146,7 +144,7 @@ static uint64_t free_table(struct page_table *table, slot_t *slots, unsigned lev
     return all;
 }
 
-static void replace(struct page_table *table, slot_t *slot, unsigned level, uint64_t entry)
+static void replace(struct page_table *table, page_slot_t *slot, unsigned level, uint64_t entry)
 {
     uint64_t old = atomic_exchange(slot, entry);
 
@@ -155,7 +153,8 @@ static void replace(struct page_table *table, slot_t *slot, unsigned level, uint
 }
 
 /* Puts a table in place of a hole or a large page, whose parts get `flags`. */
-static enum status deepen(struct page_table *table, slot_t *slot, unsigned level, unsigned flags)
+static enum status deepen(struct page_table *table, page_slot_t *slot, unsigned level,
+                          unsigned flags)
 {
     uint64_t *parts = table->allocator->alloc(table->allocator);
     uint64_t entry = *slot, step = level_size(level - 1);
@@ -170,8 +169,8 @@ static enum status deepen(struct page_table *table, slot_t *slot, unsigned level
 #pragma unroll 16
         for (unsigned i = 0; i < PAGE_TABLE_ENTRIES; i++, part += step)
             parts[i] = part;
-    } while (
-        !atomic_compare_exchange_strong(slot, &entry, make_table(table->format, (slot_t *)parts)));
+    } while (!atomic_compare_exchange_strong(slot, &entry,
+                                             make_table(table->format, (page_slot_t *)parts)));
     return STATUS_OK;
 }
 
@@ -202,11 +201,11 @@ static bool takes_whole_slot(const struct page_table *table, const struct change
 }
 
 /* Adds every table that apply() will need, and changes no translation. */
-static enum status prepare(struct page_table *table, const struct change *change, slot_t *slots,
-                           unsigned level, uint64_t start, uint64_t end)
+static enum status prepare(struct page_table *table, const struct change *change,
+                           page_slot_t *slots, unsigned level, uint64_t start, uint64_t end)
 {
     for (uint64_t next; level > 0 && start < end; start = next) {
-        slot_t *slot = slot_for(slots, level, start);
+        page_slot_t *slot = slot_for(slots, level, start);
         uint64_t entry = *slot;
         enum status status = STATUS_OK;
 
@@ -225,7 +224,7 @@ static enum status prepare(struct page_table *table, const struct change *change
     return STATUS_OK;
 }
 
-static void protect_leaf(const struct page_format *format, slot_t *slot, unsigned level,
+static void protect_leaf(const struct page_format *format, page_slot_t *slot, unsigned level,
                          unsigned flags)
 {
     uint64_t entry = *slot;
@@ -234,11 +233,11 @@ static void protect_leaf(const struct page_format *format, slot_t *slot, unsigne
         continue;
 }
 
-static void apply(struct page_table *table, const struct change *change, slot_t *slots,
+static void apply(struct page_table *table, const struct change *change, page_slot_t *slots,
                   unsigned level, uint64_t start, uint64_t end)
 {
     for (uint64_t next; start < end; start = next) {
-        slot_t *slot = slot_for(slots, level, start);
+        page_slot_t *slot = slot_for(slots, level, start);
         uint64_t entry = *slot;
 
         next = slot_end(level, start, end);
@@ -257,7 +256,7 @@ static void apply(struct page_table *table, const struct change *change, slot_t 
     }
 }
 
-static bool is_empty(slot_t *slots)
+static bool is_empty(page_slot_t *slots)
 {
     for (unsigned i = 0; i < PAGE_TABLE_ENTRIES; i++) {
         if (slots[i])
@@ -267,11 +266,11 @@ static bool is_empty(slot_t *slots)
 }
 
 /* Frees the tables that map nothing. */
-static void prune(struct page_table *table, slot_t *slots, unsigned level, uint64_t start,
+static void prune(struct page_table *table, page_slot_t *slots, unsigned level, uint64_t start,
                   uint64_t end)
 {
     for (; level > 0 && start < end; start = slot_end(level, start, end)) {
-        slot_t *slot = slot_for(slots, level, start);
+        page_slot_t *slot = slot_for(slots, level, start);
         uint64_t entry = *slot;
 
         if (!is_table(entry, level))
@@ -337,7 +336,7 @@ enum status page_table_protect(struct page_table *table, uint64_t address, uint6
 }
 
 struct position {
-    slot_t *slot;
+    page_slot_t *slot;
     uint64_t entry;
     unsigned level;
 };
@@ -346,11 +345,11 @@ struct position {
 static inline struct position descend(const struct page_table *table, uint64_t address,
                                       unsigned lowest)
 {
-    slot_t *slots = table->root;
+    page_slot_t *slots = table->root;
 
 #pragma unroll
     for (unsigned level = ROOT_LEVEL; level > 0; level--) {
-        slot_t *slot = slot_for(slots, level, address);
+        page_slot_t *slot = slot_for(slots, level, address);
         uint64_t entry = *slot;
 
         if (level == lowest || !is_table(entry, level))
@@ -369,7 +368,7 @@ enum status page_table_split(struct page_table *table, uint64_t address, unsigne
     return deepen(table, at.slot, at.level, flags);
 }
 
-static bool maps_one_range(slot_t *slots, unsigned level, uint64_t target)
+static bool maps_one_range(page_slot_t *slots, unsigned level, uint64_t target)
 {
     uint64_t mask = ENTRY_ADDRESS | ENTRY_PRESENT | ENTRY_LARGE;
     uint64_t expected = target | ENTRY_PRESENT | (level ? ENTRY_LARGE : 0);
@@ -394,7 +393,7 @@ enum status page_table_join(struct page_table *table, uint64_t address, uint64_t
     if (!is_table(at.entry, at.level))
         return STATUS_INVALID;
 
-    slot_t *parts = table_of(at.entry);
+    page_slot_t *parts = table_of(at.entry);
     uint64_t target = align_down(parts[0] & ENTRY_ADDRESS, size);
 
     if (!maps_one_range(parts, at.level - 1, target))
@@ -448,4 +447,23 @@ bool page_table_next(const struct page_table *table, uint64_t *cursor, uint64_t 
             return true;
     }
     return false;
+}
+
+uint64_t page_table_bit(const struct page_table *table, enum page_flags flag)
+{
+    return flag == PAGE_DIRTY ? table->format->dirty : ENTRY_WRITE;
+}
+
+page_slot_t *page_table_split_frame(const struct page_table *table, uint64_t address)
+{
+    struct position at = descend(table, address, 1);
+
+    return is_table(at.entry, at.level) ? at.slot : NULL;
+}
+
+page_slot_t *page_table_small_pages(const struct page_table *table, uint64_t address)
+{
+    struct position at = descend(table, address, 1);
+
+    return is_table(at.entry, at.level) ? table_of(at.entry) : NULL;
 }

@@ -37,8 +37,10 @@ struct page_allocator {
     void (*free)(struct page_allocator *allocator, void *page);
 };
 
+typedef _Atomic uint64_t page_slot_t;
+
 struct page_table {
-    _Atomic uint64_t *root;
+    page_slot_t *root;
     const struct page_format *format;
     struct page_allocator *allocator;
     uint64_t largest_page; /* PAGE_SIZE, FRAME_SIZE or GIB; the owner may change it between calls */
@@ -88,3 +90,17 @@ static inline hpa_t page_table_root(const struct page_table *table)
 /* Walks: gives the first page that overlaps [*cursor, end), and moves the cursor past it. */
 [[nodiscard]] bool page_table_next(const struct page_table *table, uint64_t *cursor, uint64_t end,
                                    struct page_mapping *mapping);
+
+/* The rest is for an owner that marks entries itself. */
+
+/* Bits 0 to 10 of those that every format leaves to software. Only the first three are also free in
+ * the entry of a page. Splitting and joining clear them. */
+#define PAGE_ENTRY_SPARE(n) BIT(52 + (n))
+
+/* The bit of a page's entry that stands for PAGE_WRITE or PAGE_DIRTY. */
+uint64_t page_table_bit(const struct page_table *table, enum page_flags flag);
+
+/* The entry of the frame around `address`, and the 512 entries that it points to. NULL unless the
+ * frame is mapped in small pages. */
+page_slot_t *page_table_split_frame(const struct page_table *table, uint64_t address);
+page_slot_t *page_table_small_pages(const struct page_table *table, uint64_t address);

@@ -1,8 +1,4 @@
-#include "hv/mem/stage2.h"
-
-#include "hv/lib/spinlock.h"
-#include "hv/lib/string.h"
-#include "hv/mem/page_table.h"
+#include "hv/mem/stage2_private.h"
 #include "hv/platform.h"
 
 #define FIRST_GENERATION 1
@@ -18,34 +14,6 @@
 /* One fault joins at most so many frames, for one flush, and looks at so many to find them. */
 #define RECYCLE_BATCH 8
 #define RECYCLE_REACH 256
-
-/* Empty tables, linked through their first word, which a late walk takes as not present. */
-struct table_stack {
-    void **top;
-    unsigned count;
-};
-
-struct stage2 {
-    _Atomic uint64_t generation;
-    struct page_table table;
-    bool small_code_pages;
-    unsigned node;
-    struct account *account;
-
-    /* Guards the rest, and changes to the above. Apart from them, which every entry reads. */
-    _Alignas(CACHE_LINE) struct spinlock lock;
-    struct list users;
-    bool flush_owed; /* by the change in progress */
-    uint64_t ram_bytes, ram_end;
-
-    struct page_allocator allocator;
-    struct table_stack retired; /* may be in use until the flush for `retired_generation` */
-    uint64_t retired_generation;
-    struct table_stack spare; /* so that a guest that churns stays off the heap's lock */
-
-    unsigned splits; /* frames that are mapped in 4 KiB pages */
-    uint64_t hand;   /* where recycling goes on */
-};
 
 static void push_table(struct table_stack *stack, void **table)
 {
@@ -107,7 +75,7 @@ static bool all_have_flushed(const struct stage2 *stage2, uint64_t generation)
     return true;
 }
 
-static void begin_change(struct stage2 *stage2)
+void stage2_begin_change(struct stage2 *stage2)
 {
     spin_lock(&stage2->lock);
     if (!stage2->retired.count || !all_have_flushed(stage2, stage2->retired_generation))
@@ -115,13 +83,12 @@ static void begin_change(struct stage2 *stage2)
     while (stage2->retired.count)
         push_table(&stage2->spare, pop_table(&stage2->retired));
 
-    uint64_t budget = split_budget(stage2);
+    uint64_t budget = stage2->small_code_pages ? split_budget(stage2) : 0;
 
     free_tables(stage2, &stage2->spare, budget - MIN(budget, stage2->splits));
 }
 
-/* Returns the generation that the change belongs to. */
-static uint64_t end_change(struct stage2 *stage2)
+uint64_t stage2_end_change(struct stage2 *stage2)
 {
     uint64_t generation = stage2->generation;
 
@@ -146,16 +113,20 @@ struct stage2 *stage2_create(const struct stage2_options *options, unsigned node
         return NULL;
     stage2->generation = FIRST_GENERATION;
     stage2->small_code_pages = options->small_code_pages;
+    stage2->logs_writes = options->logs_writes;
     stage2->node = node;
     stage2->account = account;
     stage2->allocator = (struct page_allocator){alloc_table, retire_table};
     list_init(&stage2->users);
     if (page_table_init(
             &stage2->table, options->format == STAGE2_EPT ? &page_format_ept : &page_format_npt,
-            &stage2->allocator, options->gigabyte_pages ? GIB : FRAME_SIZE) == STATUS_OK)
-        return stage2;
-    heap_free(stage2, sizeof(*stage2), account);
-    return NULL;
+            &stage2->allocator, options->gigabyte_pages ? GIB : FRAME_SIZE) != STATUS_OK) {
+        heap_free(stage2, sizeof(*stage2), account);
+        return NULL;
+    }
+    stage2->open_bit =
+        page_table_bit(&stage2->table, options->logs_writes ? PAGE_DIRTY : PAGE_WRITE);
+    return stage2;
 }
 
 void stage2_destroy(struct stage2 *stage2)
@@ -189,8 +160,9 @@ void stage2_detach(struct stage2 *stage2, struct stage2_user *user)
     spin_unlock(&stage2->lock);
 }
 
-/* The user stores `entered` and then loads the generation; end_change() does the opposite. Both are
- * sequentially consistent, so either the user sees the new generation or it is seen and kicked. */
+/* The user stores `entered` and then loads the generation; stage2_end_change() does the opposite.
+ * Both are sequentially consistent, so either the user sees the new generation or it is seen and
+ * kicked. */
 static NOINLINE bool catch_up(struct stage2 *stage2, struct stage2_user *user)
 {
     user->entered = user->flushed;
@@ -217,20 +189,34 @@ void stage2_leave(struct stage2 *, struct stage2_user *user)
 
 bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation)
 {
-    spin_lock(&stage2->lock);
+    /* This also frees the tables that waited for the flush. */
+    stage2_begin_change(stage2);
 
     bool flushed = all_have_flushed(stage2, generation);
 
-    spin_unlock(&stage2->lock);
+    stage2_end_change(stage2);
     return flushed;
 }
 
-/* The one place that decides what a page of RAM permits. */
-static unsigned ram_flags(const struct stage2 *stage2, uint64_t page_size)
+bool stage2_await_flush(struct stage2 *stage2, uint64_t *generation)
+{
+    if (!*generation) {
+        stage2_begin_change(stage2);
+        stage2->flush_owed = true;
+        *generation = stage2_end_change(stage2);
+    } else if (stage2_is_flushed(stage2, *generation)) {
+        *generation = 0;
+    }
+    return !*generation;
+}
+
+/* The one place that decides what a page of RAM permits, until watch.c arms it. */
+unsigned stage2_ram_flags(const struct stage2 *stage2, uint64_t page_size)
 {
     bool executable = page_size == PAGE_SIZE || !stage2->small_code_pages;
 
-    return PAGE_READ | PAGE_WRITE | (executable ? PAGE_EXECUTE : 0);
+    return PAGE_READ | PAGE_WRITE | (executable ? PAGE_EXECUTE : 0) |
+           (stage2->logs_writes ? PAGE_ACCESSED | PAGE_DIRTY : 0);
 }
 
 static bool is_in_device_window(gpa_t address)
@@ -239,7 +225,7 @@ static bool is_in_device_window(gpa_t address)
 }
 
 /* The engine ignores the high bits of an address, and a guest can set them. */
-static bool find_page(const struct stage2 *stage2, gpa_t address, struct page_mapping *page)
+bool stage2_find_page(const struct stage2 *stage2, gpa_t address, struct page_mapping *page)
 {
     return address.raw < PAGE_TABLE_SPAN && page_table_lookup(&stage2->table, address.raw, page);
 }
@@ -248,7 +234,7 @@ bool stage2_is_ram(const struct stage2 *stage2, gpa_t address)
 {
     struct page_mapping page;
 
-    return !is_in_device_window(address) && find_page(stage2, address, &page);
+    return !is_in_device_window(address) && stage2_find_page(stage2, address, &page);
 }
 
 /* No processor caches a hole, so filling one needs no flush. */
@@ -259,17 +245,17 @@ enum status stage2_map(struct stage2 *stage2, gpa_t address, hpa_t frames, uint6
 
     ASSERT(is_aligned(address.raw | frames.raw | size, FRAME_SIZE) && end <= PAGE_TABLE_SPAN);
     ASSERT(end <= PLATFORM_LOW_RAM_LIMIT || address.raw >= PLATFORM_HIGH_RAM);
-    begin_change(stage2);
+    stage2_begin_change(stage2);
     ASSERT(!page_table_next(&stage2->table, &cursor, end, &page));
 
-    enum status status =
-        page_table_map(&stage2->table, address.raw, frames, size, ram_flags(stage2, FRAME_SIZE));
+    enum status status = page_table_map(&stage2->table, address.raw, frames, size,
+                                        stage2_ram_flags(stage2, FRAME_SIZE));
 
     if (status == STATUS_OK) {
         stage2->ram_bytes += size;
         stage2->ram_end = MAX(stage2->ram_end, end);
     }
-    end_change(stage2);
+    stage2_end_change(stage2);
     return status;
 }
 
@@ -278,21 +264,22 @@ bool stage2_unmap_next(struct stage2 *stage2, gpa_t *cursor, struct stage2_unmap
     uint64_t address = align_down(cursor->raw, FRAME_SIZE);
     struct page_mapping page;
 
-    begin_change(stage2);
+    stage2_begin_change(stage2);
     if (!page_table_next(&stage2->table, &address, stage2->ram_end, &page)) {
-        end_change(stage2);
+        stage2_end_change(stage2);
         return false;
     }
 
     uint64_t size = MAX(page.size, FRAME_SIZE);
+    bool split_for_code = page.size == PAGE_SIZE && !watch_holds_frame(stage2, page.start);
     enum status status = page_table_unmap(&stage2->table, page.start, size);
 
     ASSERT(status == STATUS_OK);
-    stage2->splits -= page.size == PAGE_SIZE;
+    stage2->splits -= split_for_code;
     stage2->ram_bytes -= size;
     stage2->flush_owed = true;
     *cursor = gpa(page.start + size);
-    *unmapped = (struct stage2_unmapped){page.target, size, end_change(stage2)};
+    *unmapped = (struct stage2_unmapped){page.target, size, stage2_end_change(stage2)};
     return true;
 }
 
@@ -306,8 +293,9 @@ static void recycle_splits(struct stage2 *stage2)
         struct page_mapping page;
 
         if (page_table_lookup(&stage2->table, stage2->hand, &page) && page.size == PAGE_SIZE &&
+            !watch_holds_frame(stage2, page.start) &&
             page_table_join(&stage2->table, page.start, FRAME_SIZE,
-                            ram_flags(stage2, FRAME_SIZE)) == STATUS_OK)
+                            stage2_ram_flags(stage2, FRAME_SIZE)) == STATUS_OK)
             stage2->splits--;
         stage2->hand = page.start + MAX(page.size, FRAME_SIZE);
         if (stage2->hand >= stage2->ram_end)
@@ -322,11 +310,12 @@ static bool split_for_fetch(struct stage2 *stage2, gpa_t address)
 {
     struct page_mapping page;
 
-    while (find_page(stage2, address, &page) && page.size > PAGE_SIZE) {
+    while (stage2_find_page(stage2, address, &page) && page.size > PAGE_SIZE) {
         uint64_t part_size = page.size / PAGE_TABLE_ENTRIES;
 
         if (stage2->splits + stage2->retired.count >= split_budget(stage2) ||
-            page_table_split(&stage2->table, page.start, ram_flags(stage2, part_size)) != STATUS_OK)
+            page_table_split(&stage2->table, page.start, stage2_ram_flags(stage2, part_size)) !=
+                STATUS_OK)
             return false;
         stage2->splits += part_size == PAGE_SIZE;
     }
@@ -338,14 +327,14 @@ static enum stage2_fault make_executable(struct stage2 *stage2, gpa_t address)
 {
     enum stage2_fault result = STAGE2_RETRY;
 
-    begin_change(stage2);
+    stage2_begin_change(stage2);
     if (!split_for_fetch(stage2, address) && !stage2->retired.count) {
         if (stage2->splits >= FEWEST_SPLITS)
             recycle_splits(stage2);
         else
             result = STAGE2_NO_MEMORY;
     }
-    end_change(stage2);
+    stage2_end_change(stage2);
     return result;
 }
 
@@ -353,7 +342,7 @@ static NOINLINE enum stage2_fault handle_fault(struct stage2 *stage2, gpa_t addr
 {
     struct page_mapping page;
 
-    if (!find_page(stage2, address, &page))
+    if (!stage2_find_page(stage2, address, &page))
         return STAGE2_NOT_RAM;
     if (fetch && !(page.flags & PAGE_EXECUTE))
         return make_executable(stage2, address);
@@ -365,98 +354,4 @@ enum stage2_fault stage2_handle_fault(struct stage2 *stage2, gpa_t address, bool
     if (likely(is_in_device_window(address)))
         return STAGE2_NOT_RAM;
     return handle_fault(stage2, address, fetch);
-}
-
-/* The start of a range of guest memory, as far as it is contiguous in the host. */
-struct piece {
-    void *bytes;
-    size_t size;
-};
-
-static bool find_piece(const struct stage2 *stage2, gpa_t address, size_t size, struct piece *piece)
-{
-    struct page_mapping page;
-
-    if (!find_page(stage2, address, &page))
-        return false;
-
-    uint64_t offset = address.raw - page.start;
-
-    piece->bytes = hpa_to_pointer(hpa(page.target.raw + offset));
-    piece->size = MIN(size, page.size - offset);
-    return true;
-}
-
-static bool is_all_ram(const struct stage2 *stage2, gpa_t address, size_t size)
-{
-    for (struct piece piece; size; address.raw += piece.size, size -= piece.size) {
-        if (!find_piece(stage2, address, size, &piece))
-            return false;
-    }
-    return true;
-}
-
-/* Another vCPU may be using the same word, and memcpy() may tear it. */
-static void copy(void *to, const void *from, size_t size)
-{
-    typedef volatile uint64_t __attribute__((aligned(1))) word64;
-    typedef volatile uint32_t __attribute__((aligned(1))) word32;
-    typedef volatile uint16_t __attribute__((aligned(1))) word16;
-
-    if (size == sizeof(word64))
-        *(word64 *)to = *(const word64 *)from;
-    else if (size == sizeof(word32))
-        *(word32 *)to = *(const word32 *)from;
-    else if (size == sizeof(word16))
-        *(word16 *)to = *(const word16 *)from;
-    else
-        memcpy(to, from, size);
-}
-
-static enum status transfer(const struct stage2 *stage2, gpa_t address, uint8_t *buffer,
-                            size_t size, bool write)
-{
-    struct piece piece;
-
-    for (size_t done = 0; done < size; done += piece.size) {
-        if (!find_piece(stage2, gpa(address.raw + done), size - done, &piece))
-            return STATUS_BAD_ADDRESS;
-        if (!done && piece.size < size && !is_all_ram(stage2, address, size))
-            return STATUS_BAD_ADDRESS;
-        if (write)
-            copy(piece.bytes, buffer + done, piece.size);
-        else
-            copy(buffer + done, piece.bytes, piece.size);
-    }
-    return STATUS_OK;
-}
-
-enum status guest_read(const struct stage2 *stage2, gpa_t from, void *to, size_t size)
-{
-    return transfer(stage2, from, to, size, false);
-}
-
-enum status guest_write(struct stage2 *stage2, gpa_t to, const void *from, size_t size)
-{
-    return transfer(stage2, to, (void *)from, size, true);
-}
-
-enum status guest_compare_exchange(struct stage2 *stage2, gpa_t address, unsigned size,
-                                   uint64_t expected, uint64_t value)
-{
-    uint32_t expected32 = expected;
-    struct piece word;
-    bool exchanged;
-
-    if ((size != sizeof(uint32_t) && size != sizeof(uint64_t)) || !is_aligned(address.raw, size))
-        return STATUS_INVALID;
-    if (!find_piece(stage2, address, size, &word))
-        return STATUS_BAD_ADDRESS;
-    if (size == sizeof(uint32_t))
-        exchanged =
-            atomic_compare_exchange_strong((_Atomic uint32_t *)word.bytes, &expected32, value);
-    else
-        exchanged =
-            atomic_compare_exchange_strong((_Atomic uint64_t *)word.bytes, &expected, value);
-    return exchanged ? STATUS_OK : STATUS_BUSY;
 }

@@ -1,8 +1,8 @@
 /* A VM's second-level page table (EPT or nested paging), and the one accessor for guest memory.
  *
- * Only stage2.c changes the table, under a lock for each VM. Look-ups take no lock. A change that
- * takes something away starts a new generation, and what it took is reused only when every user
- * has flushed for that generation or has left. */
+ * Only stage2.c and watch.c change the table, under a lock for each VM. Look-ups take no lock. A
+ * change that takes something away starts a new generation, and what it took is reused only when
+ * every user has flushed for that generation or has left. */
 #pragma once
 
 #include "hv/lib/list.h"
@@ -17,6 +17,7 @@ struct stage2_options {
     enum stage2_format format;
     bool gigabyte_pages;
     bool small_code_pages; /* only 4 KiB pages may be executable (iTLB multihit) */
+    bool logs_writes;      /* the CPU logs each page whose dirty bit it sets (PML) */
 };
 
 /* A vCPU, as the flush protocol sees it. Its owner sets `kick`; the other fields are stage2.c's. */
@@ -76,10 +77,15 @@ struct stage2_unmapped {
 /* Does not wait: the users have been kicked, so ask again later. */
 [[nodiscard]] bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation);
 
+/* Has every user flush, for changes that started no generation. Call it until it returns true, with
+ * a variable that is 0 at first. A caller that is a user itself enters again between the calls. */
+[[nodiscard]] bool stage2_await_flush(struct stage2 *stage2, uint64_t *generation);
+
 /* What follows is for a user that has entered. Others, such as the loader, may call it while no
  * user has entered and nothing is being unmapped. */
 
 bool stage2_is_ram(const struct stage2 *stage2, gpa_t address);
+bool stage2_is_all_ram(const struct stage2 *stage2, gpa_t address, size_t size);
 
 /* STATUS_BAD_ADDRESS, with nothing written, unless the whole range is RAM. An aligned word of 2, 4
  * or 8 bytes moves in one access, as it does for the processor. */
@@ -87,6 +93,10 @@ bool stage2_is_ram(const struct stage2 *stage2, gpa_t address);
                                      size_t size);
 [[nodiscard]] enum status guest_write(struct stage2 *stage2, gpa_t to, const void *from,
                                       size_t size);
+
+/* For what Transom writes on behalf of the guest's log, which must not log itself. The range has
+ * been checked. */
+void guest_write_unlogged(struct stage2 *stage2, gpa_t to, const void *from, size_t size);
 
 /* Atomic, on an aligned word of 4 or 8 bytes. STATUS_BUSY if it does not hold `expected`. */
 [[nodiscard]] enum status guest_compare_exchange(struct stage2 *stage2, gpa_t address,

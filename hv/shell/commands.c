@@ -1,5 +1,7 @@
 #include "hv/shell/commands.h"
 
+#include "hv/lib/string.h"
+
 struct vm *command_vm(struct shell_call *call)
 {
     struct vm *vm = vm_find(call->argv[1]);
@@ -20,6 +22,17 @@ struct vm *command_next_vm(struct shell_call *call, unsigned first_step)
     if (call->json)
         json_end(&call->writer);
     return NULL;
+}
+
+bool command_switch(struct shell_call *call, bool *on)
+{
+    const char *word = call->argv[2];
+
+    *on = strcmp(word, "on") == 0;
+    if (*on || strcmp(word, "off") == 0)
+        return true;
+    shell_error(call, "%s takes on or off, not \"%s\"", call->argv[0], word);
+    return false;
 }
 
 /* Waits for the VM's job to take the order, and then to carry it out. */
@@ -64,6 +77,33 @@ static enum shell_result rebuild(struct shell_call *call)
     return order(call, ORDER_REBUILD);
 }
 
+static enum shell_result dirty(struct shell_call *call)
+{
+    struct vm *vm = command_vm(call);
+    bool reads = call->argc == 2, on = true;
+
+    if (!vm || (!reads && !command_switch(call, &on)))
+        return SHELL_DONE;
+    if (reads && call->step == 0 && !vm->meter.on)
+        return shell_error(call, "not counting; dirty %s on starts", vm->config->name);
+
+    enum shell_result result = order(call, on ? ORDER_METER_ON : ORDER_METER_OFF);
+
+    if (result != SHELL_DONE || vm->refusal[0])
+        return result;
+    if (call->json) {
+        json_object(&call->writer, NULL);
+        json_bool(&call->writer, "counting", on);
+        if (reads)
+            json_unsigned(&call->writer, "pages", vm->meter.pages);
+        json_end(&call->writer);
+    } else if (reads) {
+        print(call->out, "%lu pages, %s\n", vm->meter.pages,
+              size_text(vm->meter.pages * PAGE_SIZE).chars);
+    }
+    return SHELL_DONE;
+}
+
 const struct shell_command shell_commands[] = {
     {"info", NULL, "describe the machine, and the features in use", 0, 0, true, command_info},
     {"list", NULL, "list the VMs", 0, 0, true, command_list},
@@ -75,6 +115,7 @@ const struct shell_command shell_commands[] = {
     {"stats", "[NAME]", "count exits by reason, with their cost", 0, 1, true, command_stats},
     {"top", NULL, "measure each VM's CPU time and exits for a second", 0, 0, true, command_top},
     {"trace", "NAME [on|off]", "record a VM's exits, or show the last", 1, 2, true, command_trace},
+    {"dirty", "NAME [on|off]", "count the pages written since the last time", 1, 2, true, dirty},
 };
 
 const size_t shell_command_count = ARRAY_SIZE(shell_commands);

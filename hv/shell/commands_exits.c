@@ -223,17 +223,14 @@ static enum shell_result show_trace(struct shell_call *call, const struct vm *vm
 enum shell_result command_trace(struct shell_call *call)
 {
     struct vm *vm = command_vm(call);
-    const char *setting = call->argv[2];
+    bool on;
 
     if (!vm)
         return SHELL_DONE;
-    if (!setting)
+    if (call->argc == 2)
         return show_trace(call, vm);
-
-    bool on = strcmp(setting, "on") == 0;
-
-    if (!on && strcmp(setting, "off") != 0)
-        return shell_error(call, "trace takes on or off, not \"%s\"", setting);
+    if (!command_switch(call, &on))
+        return SHELL_DONE;
     for (unsigned i = 0; i < vcpus_with_stats(vm); i++)
         vm->stats[i].tracing = on;
     if (call->json) {

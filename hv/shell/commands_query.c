@@ -10,6 +10,8 @@ static const struct feature features[] = {
     {"apicv", &backend.apicv},
     {"vpid", &backend.vpid},
     {"gigabyte_pages", &backend.stage2.gigabyte_pages},
+    {"pml", &backend.stage2.logs_writes},
+    {"vmcs_shadowing", &backend.vmcs_shadowing},
 };
 
 struct memory_facts {

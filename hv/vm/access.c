@@ -113,6 +113,9 @@ enum exit_action exit_memory(struct vcpu *vcpu, struct memory_exit access)
 
     if (fault != STAGE2_NOT_RAM) {
         vcpu->open_exit = &vcpu->stats->exits[EXIT_MEMORY_FAULT];
+        /* RAM can always be read, so anything but a fetch wants to write. */
+        if (!access.fetch || access.walk)
+            write_log_see(vcpu, &access.address.raw, 1);
         vcpu_request_self(vcpu, VCPU_MEMORY);
         if (fault == STAGE2_NO_MEMORY)
             vm_crash(vcpu, "the host has no memory left for its page tables");

@@ -27,7 +27,8 @@ struct backend {
     struct stage2_options stage2;
     struct mitigations mitigations;
     bool apicv; /* the CPU delivers the local APIC's interrupts, posted ones too */
-    bool vpid;  /* translations survive an exit */
+    bool vmcs_shadowing;
+    bool vpid; /* translations survive an exit */
 
     /* What guests can be given. */
     bool rdtscp, invpcid, xsaves;
@@ -52,6 +53,13 @@ struct backend {
     uint64_t (*read_cr4)(struct vcpu *vcpu);
     uint32_t (*read_pkru)(void);
     void (*write_xcr0)(uint64_t value);
+
+    /* With `stage2.logs_writes`: passes what the CPU has logged to write_log_see(). */
+    void (*drain_log)(struct vcpu *vcpu);
+    /* With `vmcs_shadowing`: move `vcpu->fields`, the requests one way and from `first` on the
+     * other. */
+    void (*read_fields)(struct vcpu *vcpu);
+    void (*write_fields)(struct vcpu *vcpu, unsigned first);
 
     /* With `apicv`: has the guest that runs on `cpu` take its posted interrupts. */
     void (*notify)(unsigned cpu);

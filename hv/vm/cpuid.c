@@ -78,6 +78,13 @@ static struct cpuid_result signature_leaf(uint32_t last_leaf, const char signatu
     return (struct cpuid_result){last_leaf, words[0], words[1], words[2]};
 }
 
+static uint32_t transom_features(void)
+{
+    return TRANSOM_FEATURE_FIELDS | TRANSOM_FEATURE_LOG |
+           (backend.vmcs_shadowing ? TRANSOM_FEATURE_SHADOW_VMCS : 0) |
+           (backend.stage2.logs_writes ? TRANSOM_FEATURE_PML : 0);
+}
+
 static struct cpuid_result hypervisor_leaf(const struct vcpu *vcpu, uint32_t leaf)
 {
     switch (leaf) {
@@ -86,7 +93,7 @@ static struct cpuid_result hypervisor_leaf(const struct vcpu *vcpu, uint32_t lea
     case TRANSOM_CPUID_SIGNATURE:
         return signature_leaf(TRANSOM_CPUID_CLOCKS, TRANSOM_SIGNATURE);
     case TRANSOM_CPUID_VERSION:
-        return (struct cpuid_result){.eax = TRANSOM_ABI_VERSION};
+        return (struct cpuid_result){.eax = TRANSOM_ABI_VERSION, .ebx = transom_features()};
     case TRANSOM_CPUID_CLOCKS:
         return (struct cpuid_result){.eax = (vcpu->vm->clock.hz + 500) / 1000,
                                      .ebx = PLATFORM_APIC_BUS_HZ / 1000,

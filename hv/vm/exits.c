@@ -1,7 +1,5 @@
 #include "hv/vm/exits.h"
 
-#include "guest-abi/transom/abi.h"
-
 static uint64_t edx_eax(const struct vcpu *vcpu)
 {
     return vcpu->cpu.gpr[RDX] << 32 | (uint32_t)vcpu->cpu.gpr[RAX];
@@ -71,17 +69,6 @@ enum exit_action exit_xsetbv(struct vcpu *vcpu)
         !model_allows_xcr0(&vcpu->vm->model, value))
         return exit_raise_gp(vcpu);
     backend.write_xcr0(value);
-    return EXIT_SKIP_INSTRUCTION;
-}
-
-enum exit_action exit_hypercall(struct vcpu *vcpu, unsigned privilege)
-{
-    uint64_t *rax = &vcpu->cpu.gpr[RAX];
-
-    if (privilege != 0)
-        return exit_raise_ud(vcpu);
-    *rax =
-        (uint32_t)*rax == TRANSOM_CALL_VERSION ? TRANSOM_ABI_VERSION : TRANSOM_ERROR_UNKNOWN_CALL;
     return EXIT_SKIP_INSTRUCTION;
 }
 

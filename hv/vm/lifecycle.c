@@ -2,7 +2,7 @@
  *
  *   EMPTY -> POPULATE -> LOAD -> RUN <-> PARKED -> RELEASE -> EMPTY
  *                         ^                |
- *                         +----- WIPE <----+     (a reboot keeps the memory)
+ *                         +- WIPE <- UNWATCH     (a reboot keeps the memory)
  */
 #include "hv/lib/log.h"
 #include "hv/lib/string.h"
@@ -112,19 +112,27 @@ static enum task_result step_populate(struct vm *vm)
     return status == STATUS_OK ? begin_load(vm) : fail(vm, NO_HOST_MEMORY);
 }
 
+static enum task_result step_unwatch(struct vm *vm)
+{
+    if (watch_sweep(vm->memory, SWEEP_REMOVE_GUEST, &vm->cursor, NULL) == STATUS_BUSY)
+        return TASK_AGAIN;
+    vm->cursor = 0;
+    return enter_phase(vm, PHASE_WIPE);
+}
+
 static enum task_result step_wipe(struct vm *vm)
 {
     static const uint8_t zeroes[PAGE_SIZE];
     uint64_t low = platform_low_ram(vm->config->memory);
 
-    if (vm->wiped == vm->config->memory)
+    if (vm->cursor == vm->config->memory)
         return begin_load(vm);
     do {
-        uint64_t address = vm->wiped < low ? vm->wiped : PLATFORM_HIGH_RAM + vm->wiped - low;
+        uint64_t address = vm->cursor < low ? vm->cursor : PLATFORM_HIGH_RAM + vm->cursor - low;
 
         ASSERT(guest_write(vm->memory, gpa(address), zeroes, sizeof(zeroes)) == STATUS_OK);
-        vm->wiped += sizeof(zeroes);
-    } while (!is_aligned(vm->wiped, WIPE_STEP));
+        vm->cursor += sizeof(zeroes);
+    } while (!is_aligned(vm->cursor, WIPE_STEP));
     return TASK_AGAIN;
 }
 
@@ -170,6 +178,23 @@ static void park_all(struct vm *vm)
         vcpu_request(vcpu, VCPU_PARK);
 }
 
+static bool is_for_meter(enum vm_order order)
+{
+    return order == ORDER_METER_ON || order == ORDER_METER_OFF;
+}
+
+static enum task_result step_meter(struct vm *vm)
+{
+    enum status status = meter_step(&vm->meter, vm->memory, vm->order == ORDER_METER_ON);
+
+    if (status == STATUS_BUSY)
+        return TASK_AGAIN;
+    if (status != STATUS_OK)
+        refuse(vm, "the writes of vm \"%s\" cannot be counted: " NO_HOST_MEMORY, vm->config->name);
+    finish_order(vm);
+    return TASK_AGAIN;
+}
+
 static enum task_result step_run(struct vm *vm)
 {
     enum vm_order order = vm->order;
@@ -180,6 +205,8 @@ static enum task_result step_run(struct vm *vm)
     }
     if (order == ORDER_START || order == ORDER_RESUME)
         return refuse_in_this_state(vm);
+    if (is_for_meter(order))
+        return step_meter(vm);
     if (order != ORDER_NONE)
         park_all(vm);
     return TASK_BLOCK;
@@ -190,8 +217,8 @@ static enum task_result begin_reboot(struct vm *vm)
     log_message("vm \"%s\" rebooted", vm->config->name);
     parts_destroy(vm);
     vm->ending = ENDING_NONE;
-    vm->wiped = 0;
-    return enter_phase(vm, PHASE_WIPE);
+    vm->cursor = 0;
+    return enter_phase(vm, PHASE_UNWATCH);
 }
 
 static void log_ending(const struct vm *vm)
@@ -233,6 +260,10 @@ static enum task_result step_parked(struct vm *vm)
         log_ending(vm);
         return begin_release(vm, vm->ending == ENDING_CRASH ? VM_CRASHED : VM_OFF);
     }
+    if (is_for_meter(order))
+        return step_meter(vm);
+    if (order == ORDER_NONE && vm->state == VM_RUNNING)
+        return unpark(vm);
     if (order == ORDER_REBUILD)
         return rebuild(vm);
     if (order == ORDER_PAUSE && vm->state == VM_RUNNING) {
@@ -255,6 +286,7 @@ static enum task_result step_release(struct vm *vm)
     if (vm->memory)
         stage2_destroy(vm->memory);
     vm->memory = NULL;
+    vm->meter = (struct meter){0};
 
     /* An order that only came meanwhile is looked at in the new state. */
     bool ordered = vm->outcome == VM_STOPPED || vm->state == VM_STARTING;
@@ -269,9 +301,9 @@ static enum task_result run_job(struct task *task)
 {
     static enum task_result (*const steps[])(struct vm *) = {
         [PHASE_EMPTY] = step_empty,     [PHASE_POPULATE] = step_populate,
-        [PHASE_WIPE] = step_wipe,       [PHASE_LOAD] = step_load,
-        [PHASE_RUN] = step_run,         [PHASE_PARKED] = step_parked,
-        [PHASE_RELEASE] = step_release,
+        [PHASE_UNWATCH] = step_unwatch, [PHASE_WIPE] = step_wipe,
+        [PHASE_LOAD] = step_load,       [PHASE_RUN] = step_run,
+        [PHASE_PARKED] = step_parked,   [PHASE_RELEASE] = step_release,
     };
     struct vm *vm = container_of(task, struct vm, job);
 

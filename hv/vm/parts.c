@@ -8,6 +8,7 @@ static const struct state_field fields[] = {
     STATE_STRUCT(struct vm, clock, &clock_state),
     STATE_STRUCT(struct vm, model, &model_state),
     STATE_STRUCT(struct vm, board, &board_state),
+    STATE_STRUCT(struct vm, write_log, &write_log_state),
 };
 
 static const struct state_table vm_state = STATE_TABLE("vm", fields);
@@ -37,6 +38,7 @@ static void assemble(struct vm *vm, struct vcpu *const *vcpus)
     for (unsigned i = 0; i < vm->vcpu_count; i++)
         vm->vcpus[i] = vcpus[i];
     wiring_init(vm);
+    write_log_init(vm);
 }
 
 enum status parts_power_on(struct vm *vm)

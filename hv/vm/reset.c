@@ -60,6 +60,7 @@ void vcpu_take_init(struct vcpu *vcpu)
     backend.evict(vcpu);
     reset_registers(vcpu);
     lapic_reset(vcpu);
+    vcpu->fields = (struct fields){0};
     backend.load(vcpu);
 }
 

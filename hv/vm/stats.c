@@ -8,6 +8,7 @@ const char *const exit_reason_names[EXIT_REASONS] = {
     [EXIT_IO] = "io",
     [EXIT_MMIO] = "mmio",
     [EXIT_MEMORY_FAULT] = "memory-fault",
+    [EXIT_LOG_FULL] = "log-full",
     [EXIT_MSR_READ] = "msr-read",
     [EXIT_MSR_WRITE] = "msr-write",
     [EXIT_HALT] = "halt",

@@ -10,6 +10,7 @@ enum exit_reason {
     EXIT_IO,
     EXIT_MMIO,
     EXIT_MEMORY_FAULT,
+    EXIT_LOG_FULL,
     EXIT_MSR_READ,
     EXIT_MSR_WRITE,
     EXIT_HALT,

@@ -37,6 +37,8 @@ static const struct state_field fields[] = {
     STATE_STRUCT(struct vcpu, events, &events_state),
     STATE_STRUCT(struct vcpu, lapic, &lapic_state),
     STATE_STRUCT(struct vcpu, apic_page, &lapic_page_state),
+    STATE_STRUCT(struct vcpu, fields, &fields_state),
+    STATE_STRUCT(struct vcpu, call, &write_log_call_state),
 };
 
 const struct state_table vcpu_state = STATE_TABLE("vcpu", fields);
@@ -52,10 +54,20 @@ static void enter_memory(struct vcpu *vcpu)
         vcpu->stale |= STALE_TLB;
 }
 
+/* Before each flush and before leaving, so that whoever waits for those finds all that was written.
+ */
+static void drain_log(struct vcpu *vcpu)
+{
+    if (backend.stage2.logs_writes)
+        backend.drain_log(vcpu);
+}
+
 static NOINLINE void serve_rare_requests(struct vcpu *vcpu, uint32_t requests)
 {
-    if (requests & VCPU_MEMORY)
+    if (requests & VCPU_MEMORY) {
+        drain_log(vcpu);
         enter_memory(vcpu);
+    }
     if (requests & VCPU_BOARD)
         board_poll(&vcpu->vm->board);
     if (requests & VCPU_MESSAGE)
@@ -69,6 +81,11 @@ static enum task_result serve(struct vcpu *vcpu)
     for (bool drained = false;;) {
         uint32_t requests = vcpu->task.requests;
 
+        if (requests == 0 && unlikely(vcpu->call.phase != LOG_IDLE)) {
+            write_log_continue(vcpu);
+            host_take_interrupts();
+            continue;
+        }
         if (requests == 0) {
             if (vcpu->events.activity != ACTIVITY_RUNNING)
                 return TASK_BLOCK;
@@ -105,6 +122,7 @@ static enum task_result run(struct task *task)
 
     enum task_result result = serve(vcpu);
 
+    drain_log(vcpu);
     stage2_leave(vcpu->vm->memory, &vcpu->memory_user);
     vcpu_close_exit(vcpu);
     vcpu->open_exit = NULL;

@@ -2,6 +2,8 @@
  * its APIC's inbox. While it is parked, it belongs to its VM's job. */
 #pragma once
 
+#include "hv/ooh/fields.h"
+#include "hv/ooh/write_log.h"
 #include "hv/vm/backend.h"
 #include "hv/vm/events.h"
 #include "hv/vm/lapic.h"
@@ -23,7 +25,8 @@ enum vcpu_request {
 /* What the back end must bring up to date before the next entry. */
 enum vcpu_stale {
     STALE_TLB = BIT(0),
-    STALE_MSRS = BIT(1), /* EFER, the PAT, the TSC's offset, and the APIC's mode */
+    STALE_MSRS =
+        BIT(1), /* EFER, the PAT, the TSC's offset, the APIC's mode, and where the fields are */
     STALE_APIC = BIT(2), /* the IRR, the ISR or the TMR, other than by `lapic.raised` */
 };
 
@@ -46,6 +49,8 @@ struct vcpu {
     struct msrs msrs;
     struct stage2_user memory_user;
     struct lapic lapic;
+    struct fields fields;
+    struct write_log_call call;
 
     _Alignas(64) uint8_t xsave[VCPU_XSAVE_SIZE];
     _Alignas(PAGE_SIZE) uint32_t apic_page[PAGE_SIZE / sizeof(uint32_t)];

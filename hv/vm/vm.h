@@ -9,6 +9,7 @@
 #include "hv/dev/board.h"
 #include "hv/loader/loader.h"
 #include "hv/mem/guest_ram.h"
+#include "hv/ooh/meter.h"
 #include "hv/vm/clock.h"
 #include "hv/vm/vcpu.h"
 
@@ -31,7 +32,9 @@ enum vm_order {
     ORDER_STOP,
     ORDER_PAUSE,
     ORDER_RESUME,
-    ORDER_REBUILD, /* save the vCPUs and devices, destroy them, and make them anew */
+    ORDER_REBUILD,  /* save the vCPUs and devices, destroy them, and make them anew */
+    ORDER_METER_ON, /* or, if it is on, take a reading */
+    ORDER_METER_OFF,
 };
 
 /* How a guest has ended by itself. */
@@ -47,6 +50,7 @@ enum vm_ending {
 enum vm_phase {
     PHASE_EMPTY,
     PHASE_POPULATE,
+    PHASE_UNWATCH,
     PHASE_WIPE,
     PHASE_LOAD,
     PHASE_RUN,
@@ -65,6 +69,7 @@ struct vm {
     struct cpu_model model;
 
     _Alignas(CACHE_LINE) _Atomic bool pic_output;
+    _Alignas(CACHE_LINE) struct write_log write_log;
     _Alignas(CACHE_LINE) struct board board;
     struct board_host wiring;
     struct timer board_alarm; /* these two under the board's lock */
@@ -94,7 +99,8 @@ struct vm {
     _Atomic unsigned unparked; /* vCPUs */
     unsigned node;
     struct guest_ram ram;
-    uint64_t wiped;
+    uint64_t cursor; /* of PHASE_UNWATCH and PHASE_WIPE */
+    struct meter meter;
     struct loader loader;
 };
 

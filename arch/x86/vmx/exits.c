@@ -141,6 +141,13 @@ static enum exit_action handle_ept_violation(struct vcpu *vcpu)
                                             .walk = !operand});
 }
 
+static enum exit_action handle_pml_full(struct vcpu *vcpu)
+{
+    undo_partial_work(vcpu, qualification());
+    vmx_drain_log(vcpu);
+    return EXIT_RESUME;
+}
+
 /* This exit and the next come after their instruction. */
 static enum exit_action handle_virtualized_eoi(struct vcpu *vcpu)
 {
@@ -203,6 +210,7 @@ static const struct exit_rule rules[VMX_EXITS] = {
     [VMX_EXIT_XSETBV] = {exit_xsetbv, EXIT_XSETBV},
     [VMX_EXIT_APIC_WRITE] = {handle_apic_write, EXIT_APIC},
     [VMX_EXIT_ENCLS] = {exit_raise_ud, EXIT_FORBIDDEN},
+    [VMX_EXIT_PML_FULL] = {handle_pml_full, EXIT_LOG_FULL},
     [VMX_EXIT_SEAMCALL] = {exit_raise_ud, EXIT_FORBIDDEN},
     [VMX_EXIT_TDCALL] = {exit_raise_ud, EXIT_FORBIDDEN},
 };

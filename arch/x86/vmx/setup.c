@@ -72,6 +72,8 @@ static void choose_optional_controls(const struct host_config *config)
     backend.xsaves = use_if_offered(SECONDARY_XSAVES);
     backend.vpid = config->vpid && use_if_offered(SECONDARY_VPID);
     use_if_offered(SECONDARY_ENCLS_EXITING);
+    backend.vmcs_shadowing =
+        config->vmcs_shadowing && offers(MSR_VMX_SECONDARY, SECONDARY_VMCS_SHADOWING);
 
     backend.apicv = config->apicv && offers(MSR_VMX_TRUE_PIN, PIN_POSTED_INTERRUPTS) &&
                     offers(MSR_VMX_TRUE_PRIMARY, PRIMARY_TPR_SHADOW) &&
@@ -96,6 +98,8 @@ static void choose_paging(const struct host_config *config)
                  "single-context INVEPT");
     backend.stage2.format = STAGE2_EPT;
     backend.stage2.gigabyte_pages = config->gigabyte_pages && (offered & EPT_CAP_1G_PAGES);
+    backend.stage2.logs_writes =
+        config->pml && (offered & EPT_CAP_DIRTY_BITS) && use_if_offered(SECONDARY_PML);
 }
 
 static void allow_access(uint8_t *bitmap, uint32_t msr, bool write)
@@ -157,6 +161,7 @@ void vmx_init(const struct host_config *config)
     vmx_settings.revision = field_get(basic, VMX_BASIC_REVISION);
     registers_init((struct registers_options){.system = true, .spec_ctrl = true});
     make_msr_bitmaps();
+    vmx_ooh_init();
 
     backend.name = "vmx";
     backend.vcpu_size = sizeof(struct vmx_vcpu);

@@ -32,7 +32,8 @@ static void make_current(struct vmx_vcpu *vmx)
 
 static uint64_t ept_pointer(const struct vcpu *vcpu)
 {
-    return stage2_root(vcpu->vm->memory).raw | EPTP_FOUR_LEVELS | MEMORY_WB;
+    return stage2_root(vcpu->vm->memory).raw | EPTP_FOUR_LEVELS | MEMORY_WB |
+           (backend.stage2.logs_writes ? EPTP_DIRTY_BITS : 0);
 }
 
 static void write_host_state(void)
@@ -96,7 +97,6 @@ static void write_controls(struct vcpu *vcpu)
     vmwrite(VMCS_CR0_MASK, VMX_HOST_OWNED_CR0);
     vmwrite(VMCS_CR4_MASK, ~model_cr4_bits(&vcpu->vm->model) | FORCED_CR4);
     vmwrite(VMCS_EPT_POINTER, ept_pointer(vcpu));
-    vmwrite(VMCS_LINK_POINTER, UINT64_MAX);
     write_optional_controls(vcpu);
 }
 
@@ -155,12 +155,15 @@ static uint64_t current_efer(const struct vcpu *vcpu)
 static void refresh_msrs(struct vcpu *vcpu)
 {
     bool x2apic = backend.apicv && lapic_is_x2apic(&vcpu->lapic);
+    bool shadow = vcpu->fields.place == FIELDS_IN_VMCS;
 
     vmwrite(VMCS_GUEST_EFER, current_efer(vcpu));
     vmwrite(VMCS_GUEST_PAT, vcpu->msrs.pat);
     vmwrite(VMCS_TSC_OFFSET, vcpu_tsc_offset(vcpu));
-    vmwrite(VMCS_SECONDARY_CONTROLS,
-            vmx_settings.secondary | (x2apic ? SECONDARY_VIRTUAL_X2APIC : 0));
+    vmwrite(VMCS_SECONDARY_CONTROLS, vmx_settings.secondary |
+                                         (x2apic ? SECONDARY_VIRTUAL_X2APIC : 0) |
+                                         (shadow ? SECONDARY_VMCS_SHADOWING : 0));
+    vmwrite(VMCS_LINK_POINTER, shadow ? hpa_of(vmx_of(vcpu)->shadow).raw : UINT64_MAX);
     vmwrite(VMCS_MSR_BITMAP,
             hpa_of(x2apic ? vmx_settings.x2apic_msr_bitmap : vmx_settings.msr_bitmap).raw);
 }
@@ -200,6 +203,7 @@ static NOINLINE void fill_vmcs(struct vmx_vcpu *vmx)
     write_host_state();
     write_controls(vcpu);
     write_guest_state(vcpu);
+    vmx_ooh_load(vcpu);
     vmx->launched = false;
     vmx->windows = 0;
     vcpu->stale = STALE_MSRS | STALE_APIC | STALE_TLB;
@@ -270,6 +274,7 @@ void vmx_evict(struct vcpu *vcpu)
         return;
     make_current(vmx);
     read_guest_state(vcpu);
+    vmx_ooh_evict(vcpu);
     ASSERT(vmclear(vmx->vmcs));
     current[this_cpu_index()].vmx = NULL;
     registers_evict(vcpu);

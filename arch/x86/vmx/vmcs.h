@@ -19,15 +19,21 @@
 #define EPT_CAP_2M_PAGES      BIT(16)
 #define EPT_CAP_1G_PAGES      BIT(17)
 #define EPT_CAP_INVEPT        BIT(20)
+#define EPT_CAP_DIRTY_BITS    BIT(21)
 #define EPT_CAP_INVEPT_SINGLE BIT(25)
 
 #define EPTP_FOUR_LEVELS (3 << 3)
+#define EPTP_DIRTY_BITS  BIT(6)
+
+#define VMCS_IS_SHADOW BIT(31) /* beside the revision */
+#define PML_ENTRIES    512
 
 enum vmcs_field {
     VMCS_VPID = 0x0000,
     VMCS_POSTED_VECTOR = 0x0002,
     VMCS_GUEST_SELECTOR = 0x0800, /* this and its like have one field for each segment */
     VMCS_GUEST_INTERRUPT_STATUS = 0x0810,
+    VMCS_PML_INDEX = 0x0812,
     VMCS_HOST_ES = 0x0c00,
     VMCS_HOST_CS = 0x0c02,
     VMCS_HOST_SS = 0x0c04,
@@ -37,11 +43,14 @@ enum vmcs_field {
     VMCS_HOST_TR = 0x0c0c,
 
     VMCS_MSR_BITMAP = 0x2004,
+    VMCS_PML_ADDRESS = 0x200e,
     VMCS_TSC_OFFSET = 0x2010,
     VMCS_VIRTUAL_APIC_PAGE = 0x2012,
     VMCS_POSTED_DESCRIPTOR = 0x2016,
     VMCS_EPT_POINTER = 0x201a,
     VMCS_EOI_EXIT_BITMAP = 0x201c, /* four */
+    VMCS_VMREAD_BITMAP = 0x2026,
+    VMCS_VMWRITE_BITMAP = 0x2028,
     VMCS_XSS_EXIT_BITMAP = 0x202c,
     VMCS_ENCLS_EXIT_BITMAP = 0x202e,
     VMCS_GUEST_PHYSICAL_ADDRESS = 0x2400,
@@ -149,7 +158,9 @@ static inline enum vmcs_field vmcs_nth(enum vmcs_field first, unsigned index)
 #define SECONDARY_APIC_REGISTERS     BIT(8)
 #define SECONDARY_VIRTUAL_INTERRUPTS BIT(9)
 #define SECONDARY_INVPCID            BIT(12)
+#define SECONDARY_VMCS_SHADOWING     BIT(14)
 #define SECONDARY_ENCLS_EXITING      BIT(15)
+#define SECONDARY_PML                BIT(17)
 #define SECONDARY_XSAVES             BIT(20)
 
 #define EXIT_CONTROL_SAVE_DEBUG  BIT(2)
@@ -209,6 +220,7 @@ enum vmx_exit {
     VMX_EXIT_XSETBV = 55,
     VMX_EXIT_APIC_WRITE = 56,
     VMX_EXIT_ENCLS = 60,
+    VMX_EXIT_PML_FULL = 62,
     VMX_EXIT_SEAMCALL = 76,
     VMX_EXIT_TDCALL = 77,
     VMX_EXITS,

@@ -17,6 +17,8 @@ struct vmx_vcpu {
     bool launched;
     uint8_t windows; /* those that the controls are set for */
     _Alignas(PAGE_SIZE) uint32_t vmcs[PAGE_SIZE / sizeof(uint32_t)];
+    uint32_t shadow[PAGE_SIZE / sizeof(uint32_t)];
+    uint64_t pml[PML_ENTRIES];
 };
 
 static inline struct vmx_vcpu *vmx_of(struct vcpu *vcpu)
@@ -29,6 +31,7 @@ struct vmx_settings {
     uint32_t revision;
     uint32_t pin, primary, secondary, exit, entry;
     uint8_t *msr_bitmap, *x2apic_msr_bitmap;
+    uint8_t *vmread_bitmap, *vmwrite_bitmap;
 };
 
 extern struct vmx_settings vmx_settings;
@@ -49,6 +52,14 @@ uint64_t vmx_read_cr4(struct vcpu *vcpu);
 void vmx_run(struct vcpu *vcpu);
 void vmx_skip(struct vcpu *vcpu, unsigned length);
 unsigned vmx_blocking(struct vcpu *vcpu);
+
+/* ooh.c. The vCPU's VMCS is current. */
+void vmx_ooh_init(void);
+void vmx_ooh_load(struct vcpu *vcpu);
+void vmx_ooh_evict(struct vcpu *vcpu);
+void vmx_drain_log(struct vcpu *vcpu);
+void vmx_read_fields(struct vcpu *vcpu);
+void vmx_write_fields(struct vcpu *vcpu, unsigned first);
 
 /* entry.asm. Returns when vmx_handle_exit() has given false, or false if an entry is refused. */
 [[nodiscard]] bool vmx_run_guest(struct vcpu *vcpu, uint64_t *spec_ctrl, bool launched);

@@ -9,4 +9,4 @@ target_link_libraries(fake_memory PUBLIC hv_mem fake_host)
 add_library(fake_mmu STATIC mmu.c)
 
 add_library(fake_backend STATIC backend.c)
-target_link_libraries(fake_backend PUBLIC hv_vm hv_sched hv_dev hv_emul hv_loader fake_memory fake_mmu)
+target_link_libraries(fake_backend PUBLIC hv_vm hv_ooh hv_sched hv_dev hv_emul hv_loader fake_memory fake_mmu)
