@@ -71,6 +71,7 @@ def _add_boot_options(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="copy a file or folder into the default VM; may repeat",
     )
+    add("--criu", action="store_true", help="put Debian's CRIU into the default VM")
     add(
         "--set",
         type=_setting,

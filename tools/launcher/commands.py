@@ -9,7 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from launcher import boot, build, console, default_vm, emulator, execute, packages, sdk, streams
+from launcher import (
+    boot,
+    build,
+    console,
+    criu,
+    default_vm,
+    emulator,
+    execute,
+    packages,
+    sdk,
+    streams,
+)
 from launcher.errors import STATUS_TIMEOUT, LauncherError, UsageError
 from launcher.initramfs import Initramfs, busybox_initramfs
 from launcher.kernels import DEFAULT_VERSION
@@ -66,7 +77,11 @@ def _time_limit(seconds: float | None, explain: Callable[[], str]) -> Iterator[N
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _default_boot(machine: Machine, host: Host, image: Initramfs, scratch: Path) -> boot.Boot:
+def _default_boot(
+    args: Namespace, machine: Machine, host: Host, image: Initramfs, scratch: Path
+) -> boot.Boot:
+    if args.criu:
+        criu.add_to(image, host.kernel)
     guest = default_vm.guest(machine, host, image.write(scratch / "default.cpio"))
     return boot.for_guests(machine, host, [guest], scratch)
 
@@ -74,6 +89,7 @@ def _default_boot(machine: Machine, host: Host, image: Initramfs, scratch: Path)
 def _refuse_default_vm_options(args: Namespace) -> None:
     given = {
         "--file": args.file,
+        "--criu": args.criu,
         "--set": args.set,
         "--kernel": args.kernel and args.under != "kvm",
     }
@@ -91,7 +107,7 @@ def run(args: Namespace) -> int:
         if args.config:
             plan = boot.for_config(machine, host, args.config, scratch)
         else:
-            plan = _default_boot(machine, host, busybox_initramfs(files=args.file), scratch)
+            plan = _default_boot(args, machine, host, busybox_initramfs(files=args.file), scratch)
         with emulator.start(plan) as running, _time_limit(args.timeout, lambda: ""):
             say(f"booting the {machine.on} machine")
             supervisor = Supervisor(running, guest_must_start=not args.config)
@@ -104,7 +120,7 @@ def exec_(args: Namespace) -> int:
         raise UsageError("exec needs a command, as in: transom exec -- uname -a")
     machine, host = _prepare(args)
     with scratch_dir() as scratch:
-        plan = _default_boot(machine, host, execute.initramfs(command, args.file), scratch)
+        plan = _default_boot(args, machine, host, execute.initramfs(command, args.file), scratch)
         with emulator.start(plan) as running:
             # A program that reads standard error should find only the command's there.
             if os.isatty(streams.STDERR):
