@@ -15,7 +15,8 @@ set(folders hv/lib hv/x86 hv/mem hv/config hv/loader hv/emul hv/dev hv/sched hv/
 if(TRANSOM_BUILD STREQUAL "image")
     list(APPEND folders drivers arch/x86 arch/x86/virt boot tests/machine tests/guests tests/bench)
 elseif(TRANSOM_BUILD STREQUAL "tools")
-    list(APPEND folders tools/check tools/guest tools/qemu sdk tests/system)
+    list(APPEND folders tools/check tools/guest tools/qemu sdk tests/system
+        tests/bench/tracking)
 else()
     foreach(area fake lib mem config loader emul dev sched vm shell)
         list(APPEND folders tests/unit/${area})

@@ -1,5 +1,9 @@
 """The benchmark `tracking`: what it costs to learn which pages a program has written."""
 
 from launcher.bench.model import Part
+from launcher.bench.tracking import scaling, writes
 
-PARTS: dict[str, Part] = {}
+PARTS: dict[str, Part] = {
+    "writes": writes.measure,
+    "scaling": scaling.measure,
+}

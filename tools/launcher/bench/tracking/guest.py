@@ -14,7 +14,6 @@ from pathlib import Path
 from launcher import build, counters, sdk
 from launcher.bench import counted
 from launcher.bench.model import Peer, Target
-from launcher.initramfs import busybox_initramfs
 from launcher.kernels import debian_kernel
 from launcher.machine import LINUX_CMDLINE, MIB, Guest, Host, Machine
 from launcher.workspace import scratch_dir
@@ -42,8 +41,7 @@ def run(
 ) -> counted.Run:
     """Raises if a command of the script fails. `programs` go on the PATH; `files` keep theirs."""
     text = f"set -e\n{textwrap.dedent(script)}\necho {LAST_WORDS}"
-    image = busybox_initramfs(text, files, {program.name: program for program in programs})
-    sdk.add_to(image, KERNEL)
+    image = sdk.initramfs(KERNEL, text, files, {program.name: program for program in programs})
     with scratch_dir() as scratch:
         initrd = image.write(scratch / "initrd")
         linux = Guest("linux", debian_kernel(KERNEL).image, initrd, CMDLINE, cpus, memory)
