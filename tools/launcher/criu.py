@@ -11,7 +11,7 @@ from launcher.workspace import cached
 
 PROGRAM = "usr/sbin/criu"
 SOCKET_MODULES = ("unix_diag", "netlink_diag", "af_packet_diag", "tcp_diag", "udp_diag", "raw_diag")
-PROBED_MODULES = ("nf_tables", "tun", "veth")
+PROBED_MODULES = ("nf_tables", "veth")
 
 
 def _debian_criu() -> Path:
