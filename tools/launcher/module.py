@@ -96,8 +96,8 @@ def _rebuild(kernel: Kernel, folder: Path) -> None:
         make(kernel, folder / SOURCE)
     except LauncherError as error:
         # The compiler names the copies, which nobody should edit.
-        command, _, output = str(error).partition("\n")
-        raise LauncherError(f"{command}\n{output.replace(str(folder), str(ROOT))}") from error
+        copy = re.compile(rf"{re.escape(str(folder))}/(\S+\.[ch])\b")
+        raise LauncherError(copy.sub(lambda found: str(ROOT / found[1]), str(error))) from error
     partial = folder / f"{FILE}.partial"
     run(["strip", "--strip-debug", "-o", partial, folder / SOURCE / FILE])
     partial.replace(folder / FILE)

@@ -12,9 +12,9 @@ from launcher.workspace import locked, scratch_dir
 
 GUEST_PREFIX = Path("/usr/local")
 GUEST_MODULE = "/lib/modules/transom.ko"  # tools/guest/init.c loads it
-LIBRARY = "lib/libtransom.so.1"
 PROGRAMS = ("transom-criu", "transom-demo", "transom-gc")
-RUNNING_PARTS = ("bin/*", f"{LIBRARY}*", "lib/transom/*")
+RUNNING_PARTS = ("bin/*", "lib/*.so.*", "lib/transom/*")
+SONAMES = "lib/*.so.[0-9]"
 
 
 def _install(prefix: Path, *options: str, root: Path | None = None) -> None:
@@ -45,7 +45,6 @@ def install(prefix: Path) -> None:
 def add_to(image: Initramfs, version: str) -> None:
     """Adds the programs, the libraries that they load, and the module for that kernel."""
     image.add_file(GUEST_MODULE, module.build(version).read_bytes(), 0o644)
-    image.provide_library(GUEST_PREFIX / LIBRARY)
     with scratch_dir() as root:
         _install(GUEST_PREFIX, "--strip", root=root)
         staged = root / GUEST_PREFIX.relative_to("/")
@@ -55,6 +54,8 @@ def add_to(image: Initramfs, version: str) -> None:
                 image.add_link(path, os.readlink(file))
             else:
                 image.add_file(path, file.read_bytes())
+        for library in staged.glob(SONAMES):
+            image.provide_library(GUEST_PREFIX / library.relative_to(staged))
         # What a preload needs comes with the program that it is loaded into.
         for program in staged.glob("bin/*"):
             image.copy_libraries(program)
