@@ -3,3 +3,5 @@
 add_executable(tracking_bench main.c)
 target_compile_definitions(tracking_bench PRIVATE _GNU_SOURCE)
 target_link_libraries(tracking_bench PRIVATE Transom::transom)
+add_subdirectory(criu)
+add_subdirectory(gc)

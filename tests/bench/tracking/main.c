@@ -28,6 +28,10 @@ enum {
     TAG_END
 };
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
 #define PAGE      4096UL
 #define MIB       (1UL << 20)
 #define HUGE_PAGE (2 * MIB)
@@ -72,6 +76,8 @@ static struct heap make_heap(const char *layout, size_t mapped, size_t touched)
     if (madvise(base, mapped, strcmp(layout, "huge") == 0 ? MADV_HUGEPAGE : MADV_NOHUGEPAGE) != 0 ||
         madvise(base, touched, MADV_POPULATE_WRITE) != 0)
         err(EXIT_FAILURE, "madvise");
+    if (strcmp(layout, "huge") == 0 && madvise(base, touched, MADV_COLLAPSE) != 0)
+        err(EXIT_FAILURE, "cannot get huge pages");
     for (size_t at = touched; strcmp(layout, "sparse") == 0 && at < mapped; at += HUGE_PAGE)
         base[at] = 1;
     return (struct heap){base, mapped / PAGE, touched / PAGE};

@@ -1,12 +1,15 @@
 /* The cases `rights`, `privacy` and `arguments`: who may track what, and what they learn. */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "sdk/module/transom_ioctl.h"
 #include "support.h"
 
 #define USER       1000
@@ -24,6 +27,56 @@ static void expect_refusal(const char *what, int error, pid_t pid, void *start, 
         EXPECT(strchr(transom_track_error(), ' '));
     }
     printf("%s: %s\n", what, transom_track_error());
+}
+
+/* Goes to the device as another library would. Returns the errno, or 0. */
+static int ask_module(uint32_t version, pid_t pid, int mem_fd, const char *page)
+{
+    struct transom_ioctl_track request = {
+        .version = version,
+        .pid = pid,
+        .mem_fd = mem_fd,
+        .start = (uintptr_t)page,
+        .end = (uintptr_t)page + PAGE,
+    };
+    int device = open(TRANSOM_DEVICE, O_RDWR);
+
+    MUST(device >= 0);
+
+    int error = ioctl(device, TRANSOM_IOCTL_TRACK, &request) < 0 ? errno : 0;
+
+    close(device);
+    return error;
+}
+
+/* The module must not rely on the library's check, nor take any file that the user can open. */
+static void expect_module_to_refuse(pid_t pid, const char *page)
+{
+    static const char *const files[] = {"/proc/self/mem", "/proc/%d/stat", "/dev/null"};
+
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION, pid, -1, page) != 0);
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), files[i], pid);
+
+        int file = open(path, O_RDONLY);
+
+        MUST(file >= 0);
+        EXPECT(ask_module(TRANSOM_IOCTL_VERSION, pid, file, page) == EPERM);
+        close(file);
+    }
+
+    char path[PATH_MAX];
+
+    /* O_PATH opens a file with no check of the right to read it. */
+    snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+
+    int name_only = open(path, O_PATH);
+
+    MUST(name_only >= 0);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION, pid, name_only, page) != 0);
+    close(name_only);
 }
 
 static void become(uid_t user, bool dumpable)
@@ -74,6 +127,7 @@ static void check_rights_of_a_user(char *page)
     expect_refusal("root's process", EPERM, getppid(), NULL, 0, 0);
     expect_refusal("another user's process", EPERM, stranger.pid, page, PAGE, 0);
     expect_refusal("a process that is not dumpable", EPERM, guarded.pid, page, PAGE, 0);
+    expect_module_to_refuse(stranger.pid, page);
     expect_tracking(&own, page);
     expect_tracking(NULL, page);
     partner_join(&stranger);
@@ -168,5 +222,11 @@ void check_arguments(void)
     expect_refusal("a range that wraps", EINVAL, 0, page, SIZE_MAX, 0);
     expect_refusal("a range of the kernel's", EINVAL, 0, kernel_space, PAGE, 0);
     expect_refusal("an unknown flag", EINVAL, 0, page, PAGE, 1U << 31);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION + 1, 0, -1, page) == EPROTO);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION + (1 << 16), 0, -1, page) == EPROTO);
+    EXPECT(ask_module(0, 0, -1, page) == EPROTO);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION, 0, -1, page + 1) == ERANGE);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION, 0, -1, kernel_space) == ERANGE);
+    EXPECT(ask_module(TRANSOM_IOCTL_VERSION, 0, -1, page) == 0);
     expect_tracking(NULL, page);
 }

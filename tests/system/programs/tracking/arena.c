@@ -97,7 +97,7 @@ static void set_mapping(size_t index, enum kind kind, int protection, unsigned f
     page->protection = protection;
     page->file = file;
     page->file_page = at;
-    page->migrated = page->collapsed = false;
+    page->frame_from = NO_WITNESS;
     assign(&own_contents[index], &zeros);
 }
 
@@ -158,7 +158,7 @@ void model_write(size_t page, size_t offset, const void *data, size_t size)
         pages[page].kind = COPIED_FILE;
     }
     change(content_of(page), offset, data, size);
-    pages[page].migrated = pages[page].collapsed = false;
+    pages[page].frame_from = NO_WITNESS;
 }
 
 void model_write_file(unsigned file, size_t position, const void *data, size_t size)
@@ -228,16 +228,14 @@ static enum witness present_state(const struct page *page, uint64_t entry)
     MUST(pread(page_flags, &flags, sizeof(flags), (entry & PAGEMAP_FRAME) * sizeof(flags)) > 0);
     if (flags & 1UL << KPF_ZERO_PAGE)
         return WROTE_ZERO_PAGE;
-    if (flags & 1UL << KPF_KSM)
-        return WROTE_MERGED;
     if (flags & 1UL << KPF_HUGE)
         return WROTE_HUGETLB;
-    if (page->migrated)
-        return WROTE_MIGRATED;
+    if (page->frame_from != NO_WITNESS)
+        return page->frame_from;
     if (page->kind != ANONYMOUS)
         return NO_WITNESS;
     if (flags & 1UL << KPF_THP)
-        return page->collapsed ? WROTE_COLLAPSED : WROTE_THP;
+        return WROTE_THP;
     return entry & PAGEMAP_EXCLUSIVE ? NO_WITNESS : WROTE_FORKED;
 }
 

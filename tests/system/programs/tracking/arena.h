@@ -31,19 +31,6 @@ enum kind {
     COPIED_FILE,  /* a private page that has been written */
 };
 
-struct page {
-    enum kind kind;
-    int protection;
-    unsigned file, file_page;
-    bool migrated, collapsed; /* since the last write */
-    const char *history[4];   /* the last operations on it, newest first */
-    unsigned history_rounds[4];
-};
-
-struct run {
-    size_t first, count;
-};
-
 /* The states that a page was seen in from one collection until a write; then other events. */
 enum witness {
     NO_WITNESS,
@@ -59,6 +46,19 @@ enum witness {
     WROTE_UNREAD_FILE,
     DISCARDED,
     WITNESSES,
+};
+
+struct page {
+    enum kind kind;
+    int protection;
+    unsigned file, file_page;
+    enum witness frame_from; /* compaction, KSM or a collapse has given it its frame */
+    const char *history[4];  /* the last operations on it, newest first */
+    unsigned history_rounds[4];
+};
+
+struct run {
+    size_t first, count;
 };
 
 extern struct page pages[ARENA_PAGES];

@@ -1,7 +1,6 @@
 /* The operations that change what is mapped where, or in which frame a page lies. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -289,7 +288,7 @@ static bool collapse(void)
     if (advise(run, MADV_COLLAPSE) != 0)
         return false;
     for (size_t i = 0; i < run.count; i++)
-        pages[run.first + i].collapsed = true;
+        pages[run.first + i].frame_from = WROTE_COLLAPSED;
     pick_next_near(run);
     return true;
 }
@@ -308,24 +307,6 @@ static bool renew_hugetlb_page(void)
     return true;
 }
 
-static void write_setting(const char *path, const char *value)
-{
-    int file = open(path, O_WRONLY);
-
-    MUST(file >= 0 && write(file, value, strlen(value)) > 0);
-    close(file);
-}
-
-static unsigned long read_setting(const char *path)
-{
-    char text[32] = "";
-    int file = open(path, O_RDONLY);
-
-    MUST(file >= 0 && read(file, text, sizeof(text) - 1) > 0);
-    close(file);
-    return strtoul(text, NULL, 10);
-}
-
 static bool compact(void)
 {
     static uint64_t before[ARENA_PAGES], after[ARENA_PAGES];
@@ -335,12 +316,24 @@ static bool compact(void)
     arena_read_frames(after);
     for (size_t page = 0; page < ARENA_PAGES; page++) {
         if (before[page] && after[page] && before[page] != after[page]) {
-            pages[page].migrated = true;
+            pages[page].frame_from = WROTE_MIGRATED;
             arena_note((struct run){page, 1});
             pick_next_near((struct run){page, 1});
         }
     }
     return true;
+}
+
+/* By the frames: Linux 6.12 shows KPF_KSM for every anonymous page. */
+static void note_merged(struct run run)
+{
+    static uint64_t frames[ARENA_PAGES];
+
+    arena_read_frames(frames);
+    for (size_t page = run.first + 1; page < run.first + run.count; page++) {
+        if (frames[page] && frames[page] == frames[page - 1])
+            pages[page].frame_from = pages[page - 1].frame_from = WROTE_MERGED;
+    }
 }
 
 static bool merge(void)
@@ -363,6 +356,7 @@ static bool merge(void)
     while (read_setting(KSM "full_scans") < scans + KSM_SCANS)
         usleep(1000); /* KSM has nothing to wait on */
     write_setting(KSM "run", "0");
+    note_merged(run);
     return true;
 }
 

@@ -8,6 +8,7 @@
  *   system=own          Adds those that need swap and hugetlb pages, or that act on the system.
  *   folder=PATH         Where the second file goes.
  *   trackers=N          Only the first N of `clients`. The kernel's methods allow one.
+ *   starve=N            In one collection of N, the module gets no memory.
  *   withhold=N          Drops every Nth page from the reports, to show that this is noticed.
  */
 #include <stdio.h>
@@ -23,6 +24,9 @@
 #define MOST_FURTHER_ROUNDS 3000
 /* Pages in every fourth group of this many are read only by operations, and at the very end. */
 #define UNREAD_GROUP 32
+
+#define FAILING_ALLOCATIONS "/sys/module/transom/parameters/failing_allocations"
+#define ALL_ALLOCATIONS     "1000000"
 
 static struct client {
     const char *name;
@@ -60,7 +64,7 @@ static struct {
     size_t performed;
 } chosen[MOST_OPERATIONS];
 
-static size_t chosen_count, total_weight, client_count, withhold;
+static size_t chosen_count, total_weight, client_count, withhold, starve, starved;
 static unsigned current_round;
 
 static bool is_listed(const char *name, const char *list)
@@ -149,15 +153,28 @@ static void open_client(struct client *client)
         update(client, client->run.first + i);
 }
 
-static void collect_and_compare(struct client *client)
+static void fetch_report(const struct client *client, bool *reported)
 {
-    bool reported[ARENA_PAGES];
+    bool starving = starve && random_below(starve) == 0;
 
+    if (starving)
+        write_setting(FAILING_ALLOCATIONS, ALL_ALLOCATIONS);
     if (client->remote)
         peer_collect(reported);
     else
         collect(client->tracker, false, arena_address(client->run.first), client->run.count,
                 reported);
+    if (starving) {
+        starved += strtoul(ALL_ALLOCATIONS, NULL, 0) - read_setting(FAILING_ALLOCATIONS);
+        write_setting(FAILING_ALLOCATIONS, "0");
+    }
+}
+
+static void collect_and_compare(struct client *client)
+{
+    bool reported[ARENA_PAGES];
+
+    fetch_report(client, reported);
     for (size_t i = 0, page = client->run.first; i < client->run.count; i++, page++) {
         bool told = reported[i] && !(withhold && page % withhold == 0);
         bool changed = update(client, page);
@@ -213,8 +230,8 @@ static void compare_everything(void)
 
 static void print_totals(void)
 {
-    printf("rounds=%u pages=%lu changed=%zu reported=%zu", current_round, ARENA_PAGES,
-           clients[0].changed, clients[0].reported);
+    printf("rounds=%u pages=%lu changed=%zu reported=%zu starved=%zu", current_round, ARENA_PAGES,
+           clients[0].changed, clients[0].reported, starved);
     for (enum witness each = NO_WITNESS + 1; each < WITNESSES; each++)
         printf(" %s=%zu", witness_names[each], witnessed[each]);
     putchar('\n');
@@ -225,6 +242,7 @@ void check_random(void)
     size_t rounds = number_option("rounds", 200);
 
     withhold = number_option("withhold", 0);
+    starve = number_option("starve", 0);
     client_count = number_option("trackers", COUNT_OF(clients));
     choose_from(write_operations);
     choose_from(mapping_operations);

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -23,6 +24,24 @@ size_t random_below(size_t limit)
 
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
     return (mixed ^ mixed >> 31) % limit;
+}
+
+void write_setting(const char *path, const char *value)
+{
+    int file = open(path, O_WRONLY);
+
+    MUST(file >= 0 && write(file, value, strlen(value)) > 0);
+    close(file);
+}
+
+unsigned long read_setting(const char *path)
+{
+    char text[32] = "";
+    int file = open(path, O_RDONLY);
+
+    MUST(file >= 0 && read(file, text, sizeof(text) - 1) > 0);
+    close(file);
+    return strtoul(text, NULL, 10);
 }
 
 unsigned cpu_count(void)

@@ -33,6 +33,10 @@ size_t number_option(const char *name, size_t otherwise);
 /* One sequence for the process, from the option `seed`; only one thread may draw at a time. */
 size_t random_below(size_t limit);
 
+/* Files of /proc and /sys. */
+void write_setting(const char *path, const char *value);
+unsigned long read_setting(const char *path);
+
 unsigned cpu_count(void);
 /* Moves the calling thread, unless that CPU is offline. */
 void move_to_cpu(unsigned cpu);

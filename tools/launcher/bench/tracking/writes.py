@@ -9,7 +9,7 @@ from launcher.machine import MIB
 from launcher.process import say
 
 HEAP_MIB = 128
-GUEST_MEMORY = 320 * MIB
+GUEST_MEMORY = 640 * MIB  # with under 512 MiB, Linux turns transparent huge pages off
 ROUNDS = {256: 7, 16384: 3}  # by the pages written in each
 HUGE_PAGES_WRITTEN = 256
 
