@@ -3,6 +3,7 @@
 add_library(transom_objects OBJECT
     absent.c
     error.c
+    method_transom.c
     ranges.c
     track.c)
 set_target_properties(transom_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

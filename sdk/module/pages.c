@@ -1,0 +1,324 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+#include "pages.h"
+
+#include <linux/sched.h>
+
+#include "log.h"
+#include "memory.h"
+
+#define DIRECTORY_LEAVES PTRS_PER_PMD
+
+/* The bitmaps let a collection pass over 64 leaves at a time. */
+struct directory {
+    unsigned long base;
+    DECLARE_BITMAP(present, DIRECTORY_LEAVES);
+    DECLARE_BITMAP(settled, DIRECTORY_LEAVES); /* has no holes */
+    DECLARE_BITMAP(dirty, DIRECTORY_LEAVES);
+    struct leaf **leaves; /* apart, because they fill a page exactly */
+};
+
+void pages_init(struct pages *pages)
+{
+    xa_init_flags(&pages->directories, XA_FLAGS_ACCOUNT);
+}
+
+static struct directory *find_directory(struct pages *pages, unsigned long address)
+{
+    if (!pages->recent || pages->recent->base != (address & PUD_MASK))
+        pages->recent = xa_load(&pages->directories, address >> PUD_SHIFT);
+    return pages->recent;
+}
+
+static struct directory *add_directory(struct pages *pages, unsigned long address)
+{
+    struct directory *directory = memory_alloc(1, sizeof(*directory));
+
+    if (!directory)
+        return NULL;
+    directory->base = address & PUD_MASK;
+    directory->leaves = memory_alloc(DIRECTORY_LEAVES, sizeof(void *));
+    if (directory->leaves &&
+        xa_insert(&pages->directories, address >> PUD_SHIFT, directory, MEMORY_GFP) == 0)
+        return directory;
+    kvfree(directory->leaves);
+    kvfree(directory);
+    return NULL;
+}
+
+static void remove_directory(struct pages *pages, struct directory *directory)
+{
+    xa_erase(&pages->directories, directory->base >> PUD_SHIFT);
+    pages->recent = NULL;
+    kvfree(directory->leaves);
+    kvfree(directory);
+}
+
+static unsigned long slot_address(const struct directory *directory, unsigned long slot)
+{
+    return directory->base + slot * PMD_SIZE;
+}
+
+struct leaf *pages_leaf(struct pages *pages, unsigned long address)
+{
+    struct directory *directory = find_directory(pages, address);
+
+    return directory ? directory->leaves[pmd_index(address)] : NULL;
+}
+
+struct leaf *pages_add_leaf(struct pages *pages, unsigned long address)
+{
+    struct directory *directory = find_directory(pages, address) ?: add_directory(pages, address);
+    struct leaf *leaf = directory ? memory_alloc(1, sizeof(*leaf)) : NULL;
+
+    if (!leaf)
+        return NULL;
+    leaf->directory = directory;
+    leaf->slot = pmd_index(address);
+    directory->leaves[leaf->slot] = leaf;
+    __set_bit(leaf->slot, directory->present);
+    return leaf;
+}
+
+static void remove_leaf(struct leaf *leaf)
+{
+    for (unsigned int i = 0; leaf->used && i < WINDOW_PAGES; i++)
+        frames_move(&leaf->links[i], FRAME_NONE);
+    leaf->directory->leaves[leaf->slot] = NULL;
+    __clear_bit(leaf->slot, leaf->directory->present);
+    kvfree(leaf);
+}
+
+void pages_destroy(struct pages *pages)
+{
+    struct directory *directory;
+    unsigned long index, slot;
+
+    xa_for_each(&pages->directories, index, directory) {
+        for_each_set_bit(slot, directory->present, DIRECTORY_LEAVES) {
+            remove_leaf(directory->leaves[slot]);
+            cond_resched();
+        }
+        remove_directory(pages, directory);
+    }
+    xa_destroy(&pages->directories);
+}
+
+/* The directory of an address, or else the next one before the end. */
+static struct directory *next_directory(struct pages *pages, unsigned long start, unsigned long end)
+{
+    unsigned long index = start >> PUD_SHIFT;
+
+    if (!pages->recent || pages->recent->base != (start & PUD_MASK))
+        pages->recent = xa_find(&pages->directories, &index, (end - 1) >> PUD_SHIFT, XA_PRESENT);
+    return pages->recent;
+}
+
+unsigned long pages_next_leaf(struct pages *pages, unsigned long start, unsigned long end)
+{
+    while (start < end) {
+        struct directory *directory = next_directory(pages, start, end);
+        unsigned long slot;
+
+        if (!directory)
+            break;
+        start = max(start, directory->base);
+        slot = find_next_bit(directory->present, DIRECTORY_LEAVES, pmd_index(start));
+        start = max(start, slot_address(directory, slot));
+        if (slot < DIRECTORY_LEAVES)
+            return min(start, end);
+    }
+    return end;
+}
+
+unsigned long pages_skip_settled(struct pages *pages, unsigned long start, unsigned long end)
+{
+    unsigned long slot = DIRECTORY_LEAVES;
+
+    while (start < end && slot == DIRECTORY_LEAVES) {
+        struct directory *directory = find_directory(pages, start);
+
+        if (!directory)
+            break;
+        slot = find_next_zero_bit(directory->settled, DIRECTORY_LEAVES, pmd_index(start));
+        start = max(start, slot_address(directory, slot));
+    }
+    return min(start, end);
+}
+
+static __always_inline void mark(struct leaf *leaf, unsigned long index)
+{
+    __set_bit(index, leaf->dirty);
+    leaf->dirty_words |= BIT(BIT_WORD(index));
+    __set_bit(leaf->slot, leaf->directory->dirty);
+}
+
+static __always_inline void mark_link(struct link *link)
+{
+    mark(container_of(link - link->index, struct leaf, links[0]), link->index);
+}
+
+static void change_frame(struct leaf *leaf, unsigned int index, frame_t frame)
+{
+    struct link *link = &leaf->links[index];
+
+    leaf->used += (frame != FRAME_NONE) - (link->frame != FRAME_NONE);
+    link->index = index;
+    frames_move(link, frame);
+    mark(leaf, index);
+    /* As a hole it is looked at, and so marked, in every collection until it can be watched. */
+    if (link->frame == FRAME_UNKNOWN)
+        __clear_bit(index, leaf->settled);
+}
+
+/*
+ * A page with the same frame as before needs no mark, whatever has happened in between: the frame
+ * was watched all the while, so the log tells whether it has been written.
+ */
+static __always_inline void set_frame(struct leaf *leaf, unsigned int index, frame_t frame)
+{
+    if (frame != leaf->links[index].frame || frame == FRAME_UNKNOWN)
+        change_frame(leaf, index, frame);
+}
+
+static void note_holes(struct leaf *leaf)
+{
+    __assign_bit(leaf->slot, leaf->directory->settled, bitmap_full(leaf->settled, WINDOW_PAGES));
+}
+
+void leaf_set_window(struct leaf *leaf, const struct window *window, const struct sample *sample)
+{
+    bitmap_clear(leaf->settled, window->first, window->end - window->first);
+    bitmap_or(leaf->settled, leaf->settled, sample->mapped, WINDOW_PAGES);
+    for (unsigned int i = window->first, end = window->end; i < end; i++)
+        set_frame(leaf, i, sample->frames[i]);
+    note_holes(leaf);
+}
+
+void leaf_set_mapped(struct leaf *leaf, const struct sample *sample)
+{
+    for (unsigned int word = 0; word < WINDOW_WORDS; word++) {
+        leaf->settled[word] |= sample->mapped[word];
+        for (unsigned long bits = sample->mapped[word]; bits; bits &= bits - 1) {
+            unsigned int i = word * BITS_PER_LONG + __ffs(bits);
+
+            set_frame(leaf, i, sample->frames[i]);
+        }
+    }
+    note_holes(leaf);
+}
+
+void pages_forget(struct pages *pages, unsigned long start, unsigned long end)
+{
+    while ((start = pages_next_leaf(pages, start, end)) < end) {
+        struct window window = window_at(start, end);
+        struct leaf *leaf = pages_leaf(pages, start);
+
+        bitmap_clear(leaf->settled, window.first, window.end - window.first);
+        for (unsigned int i = window.first; i < window.end; i++)
+            set_frame(leaf, i, FRAME_NONE);
+        note_holes(leaf);
+        start = window_address(&window, window.end);
+        cond_resched();
+    }
+}
+
+static void report_window_holes(const struct leaf *leaf, const struct window *window,
+                                struct report *report)
+{
+    unsigned int first, end = window->first;
+
+    while ((first = find_next_zero_bit(leaf->settled, window->end, end)) < window->end) {
+        end = find_next_bit(leaf->settled, window->end, first);
+        report_add(report, window_address(window, first), window_address(window, end));
+    }
+}
+
+void pages_report_holes(struct pages *pages, unsigned long start, unsigned long end,
+                        struct report *report)
+{
+    while ((start = pages_skip_settled(pages, start, end)) < end) {
+        struct window window = window_at(start, end);
+        unsigned long next = pages_next_leaf(pages, start, end);
+
+        if (next > start) {
+            report_add(report, start, next);
+            start = next;
+        } else {
+            report_window_holes(pages_leaf(pages, start), &window, report);
+            start = window_address(&window, window.end);
+        }
+    }
+}
+
+void pages_mark_written(void)
+{
+    const struct frame_table table = frame_table;
+    struct log_batch batch;
+    struct link *link;
+
+    if (!log_collect(&batch)) {
+        frames_watch_again(mark_link);
+        log_flush();
+        return;
+    }
+    for (u64 position = batch.start; position < batch.end; position++) {
+        struct hlist_head *links =
+            frames_links(&table, PHYS_PFN(batch.ring[position & batch.mask]));
+
+        if (!links)
+            continue;
+        hlist_for_each_entry(link, links, node)
+            mark_link(link);
+    }
+}
+
+static __always_inline void report_word(unsigned long bits, unsigned long base,
+                                        struct report *report)
+{
+    while (bits) {
+        /* Adding the lowest bit carries through its run, to the first clear bit after it. */
+        unsigned long carried = bits + (bits & -bits);
+        unsigned long end = carried ? __ffs(carried) : BITS_PER_LONG;
+
+        report_add(report, base + PFN_PHYS(__ffs(bits)), base + PFN_PHYS(end));
+        bits &= carried;
+    }
+}
+
+static __always_inline void harvest_leaf(struct leaf *leaf, unsigned long base,
+                                         struct report *report)
+{
+    for (unsigned long words = leaf->dirty_words; words; words &= words - 1) {
+        unsigned long word = __ffs(words);
+
+        report_word(leaf->dirty[word], base + PFN_PHYS(word * BITS_PER_LONG), report);
+        leaf->dirty[word] = 0;
+    }
+    leaf->dirty_words = 0;
+    if (!leaf->used)
+        remove_leaf(leaf);
+}
+
+static void harvest_directory(struct directory *directory, struct report *report)
+{
+    for (unsigned int word = 0; word < ARRAY_SIZE(directory->dirty); word++) {
+        for (unsigned long bits = directory->dirty[word]; bits; bits &= bits - 1) {
+            unsigned long slot = word * BITS_PER_LONG + __ffs(bits);
+
+            harvest_leaf(directory->leaves[slot], slot_address(directory, slot), report);
+        }
+        directory->dirty[word] = 0;
+    }
+}
+
+void pages_harvest(struct pages *pages, struct report *report)
+{
+    struct directory *directory;
+    unsigned long index;
+
+    xa_for_each(&pages->directories, index, directory) {
+        harvest_directory(directory, report);
+        if (bitmap_empty(directory->present, DIRECTORY_LEAVES))
+            remove_directory(pages, directory);
+    }
+}
