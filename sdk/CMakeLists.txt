@@ -10,6 +10,7 @@ install(DIRECTORY man/ DESTINATION share/man/man1 FILES_MATCHING PATTERN *.1)
 install(DIRECTORY man/ DESTINATION share/man/man3 FILES_MATCHING PATTERN *.3)
 
 add_subdirectory(lib)
+add_subdirectory(examples)
 add_subdirectory(module)
 add_subdirectory(gc)
 add_subdirectory(criu)

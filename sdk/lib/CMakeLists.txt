@@ -1,11 +1,22 @@
 # libtransom, shared and static, from the same objects.
 
 add_library(transom_objects OBJECT
-    absent.c
     error.c
+    faults.c
+    mappings.c
+    memory.c
+    method_mprotect.c
+    method_pagemap_scan.c
+    method_soft_dirty.c
     method_transom.c
+    method_userfaultfd.c
+    pagemap.c
+    proc.c
     ranges.c
-    track.c)
+    registry.c
+    survey.c
+    track.c
+    uffd.c)
 set_target_properties(transom_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(transom_objects PRIVATE ../include)
 target_compile_options(transom_objects PRIVATE -fno-semantic-interposition)

@@ -12,9 +12,8 @@
 #include <transom/track.h>
 
 #include "error.h"
+#include "memory.h"
 #include "ranges.h"
-
-#define TRANSOM_PAGE_SIZE UINT64_C(4096)
 
 struct transom_tracker {
     const struct transom_method *method;

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "error.h"
+#include "memory.h"
 
 #define FIRST_CAPACITY 1024
 
@@ -18,10 +19,9 @@ static size_t mapping_size(size_t capacity)
 
 int transom_ranges_init(struct range_list *list)
 {
-    void *items = mmap(NULL, mapping_size(FIRST_CAPACITY), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *items = transom_allocate(mapping_size(FIRST_CAPACITY));
 
-    if (items == MAP_FAILED)
+    if (!items)
         return transom_fail(errno, "cannot allocate a list of ranges: %m");
     *list = (struct range_list){.items = items, .capacity = FIRST_CAPACITY};
     return 0;
@@ -51,10 +51,9 @@ bool transom_ranges_reserve(struct range_list *list, size_t more)
     while (capacity - list->count < more)
         capacity *= 2;
 
-    void *items = mmap(NULL, mapping_size(capacity), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *items = transom_allocate(mapping_size(capacity));
 
-    if (items == MAP_FAILED)
+    if (!items)
         return false;
     memcpy(items, list->items, list->count * sizeof(*list->items));
     munmap(list->items, mapping_size(list->capacity));

@@ -73,15 +73,12 @@ static void release(struct transom_tracker *tracker)
     errno = error;
 }
 
-/* The tracker is not on the heap: that may be what it write-protects, or what calls it. */
 static struct transom_tracker *open_with(const struct transom_method *method,
                                          const struct transom_tracker *request)
 {
-    struct transom_tracker *tracker =
-        mmap(NULL, sizeof(*tracker) + method->state_size, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct transom_tracker *tracker = transom_allocate(sizeof(*tracker) + method->state_size);
 
-    if (tracker == MAP_FAILED) {
+    if (!tracker) {
         transom_fail(errno, "cannot allocate a tracker: %m");
         return NULL;
     }
