@@ -83,9 +83,10 @@ void stage2_begin_change(struct stage2 *stage2)
     while (stage2->retired.count)
         push_table(&stage2->spare, pop_table(&stage2->retired));
 
-    uint64_t budget = stage2->small_code_pages ? split_budget(stage2) : 0;
+    /* Only a guest at the end of its budget is about to need them again. */
+    uint64_t room = split_budget(stage2) - MIN(split_budget(stage2), stage2->splits);
 
-    free_tables(stage2, &stage2->spare, budget - MIN(budget, stage2->splits));
+    free_tables(stage2, &stage2->spare, room <= RECYCLE_BATCH ? room : 0);
 }
 
 uint64_t stage2_end_change(struct stage2 *stage2)

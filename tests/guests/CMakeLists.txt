@@ -7,7 +7,7 @@ target_compile_options(guest_options INTERFACE "$<$<COMPILE_LANGUAGE:C>:${option
 
 add_library(guest_runtime STATIC
     runtime/acpi.c runtime/apic.c runtime/boot.c runtime/check.c runtime/clock.c runtime/console.c
-    runtime/paging.c runtime/smp.c runtime/string.c runtime/trap.c
+    runtime/paging.c runtime/smp.c runtime/string.c runtime/transom.c runtime/trap.c
     runtime/multiboot.asm runtime/pvh.asm runtime/start.asm runtime/vectors.asm)
 target_link_libraries(guest_runtime PUBLIC guest_options)
 
@@ -39,7 +39,7 @@ function(transom_guest name)
 endfunction()
 
 foreach(name apic census chipset cpuid debug emulation ending events hello msr platform scan swap
-        timer xsave)
+        timer write_log xsave)
     transom_guest(${name} ${name}.c)
 endforeach()
 transom_guest(platform_pvh PVH platform.c)

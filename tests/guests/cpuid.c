@@ -111,10 +111,11 @@ static void features_off_the_allow_list_are_hidden(void)
 static void cr4_refuses_hidden_features(void)
 {
     const uint64_t bits[] = {CR4_LA57, CR4_VMXE, CR4_SMXE, CR4_CET, CR4_PKS, BIT(63)};
+    uint64_t before = read_cr4();
 
     for (size_t i = 0; i < ARRAY_SIZE(bits); i++) {
-        EXPECT_EQ(FAULT_OF("mov %0, %%cr4", "r"(CR4_PAE | bits[i])).vector, VECTOR_GP);
-        EXPECT_EQ(read_cr4(), CR4_PAE);
+        EXPECT_EQ(FAULT_OF("mov %0, %%cr4", "r"(before | bits[i])).vector, VECTOR_GP);
+        EXPECT_EQ(read_cr4(), before);
     }
 }
 

@@ -15,6 +15,7 @@
 #define ADDRESS_IN_RDX 0x028d /* lea (%rdx), %eax */
 #define STORE_TO_RDX   0x0289 /* mov %eax, (%rdx) */
 #define STORE_TO_RSI   0x0689 /* mov %eax, (%rsi) */
+#define STORE_TO_RDI   0x0789 /* mov %eax, (%rdi) */
 #define CPUID          0xa20f
 #define LOAD_A2        0xa2b0 /* mov $0xa2, %al */
 
@@ -33,6 +34,7 @@ asm(".pushsection .text.swapped, \"awx\"\n"
 
 static ALIGNED(PAGE_SIZE) volatile uint32_t kernel_page[PAGE_SIZE / sizeof(uint32_t)];
 static void *kernel_only;
+static uint32_t user_word;
 static volatile uint16_t choices[2];
 static _Atomic bool swapping;
 
@@ -68,7 +70,7 @@ static struct outcome run_once(void)
     trap_enter_user();
     asm volatile("call swapped_instruction"
                  : "+a"(rax), "+c"(rcx), "+d"(rdx)
-                 : "S"(kernel_only)
+                 : "S"(kernel_only), "D"(&user_word)
                  : "rbx", "memory", "cc");
     trap_leave_user();
     return (struct outcome){trap_take_fault().vector, rax};
@@ -108,11 +110,19 @@ static void swapped_in_instruction_off_the_list_is_refused(void)
                       (struct outcome){NO_FAULT, (uint32_t)UNMAPPED_ADDRESS}, WANTED_CATCHES);
 }
 
+static const struct outcome stored = {NO_FAULT, RAX_BEFORE};
+
+static void swapped_in_store_to_another_address_is_refused(void)
+{
+    start_swapping(STORE_TO_RDX, STORE_TO_RDI);
+    refusals += count_catches(stored, stored, WANTED_CATCHES);
+}
+
+/* A swap after the exit gives the same page fault as one before it. */
 static void swapped_in_store_cannot_write_the_kernels_memory(void)
 {
     start_swapping(STORE_TO_RDX, STORE_TO_RSI);
-    refusals += count_catches((struct outcome){NO_FAULT, RAX_BEFORE},
-                              (struct outcome){VECTOR_PF, RAX_BEFORE}, WANTED_CATCHES);
+    refusals += count_catches(stored, (struct outcome){VECTOR_PF, RAX_BEFORE}, 0);
     EXPECT_EQ(kernel_page[0], 0);
 }
 
@@ -131,6 +141,7 @@ int guest_main(void)
     kernel_only = paging_map(0, (uintptr_t)kernel_page | PTE_PRESENT | PTE_WRITABLE);
     smp_start_all();
     RUN(swapped_in_instruction_off_the_list_is_refused);
+    RUN(swapped_in_store_to_another_address_is_refused);
     RUN(swapped_in_store_cannot_write_the_kernels_memory);
     RUN(swapped_cpuid_gives_no_mixed_result);
     printf("refused %u\n", refusals);

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from harness import TIMEOUT, Session, built_guest, vm_section, write_config
 
-ALL_FALLBACKS = dict.fromkeys(("apicv", "vpid", "gigabyte_pages", "x2apic", "mitigations"), "off")
+ALL_FALLBACKS = dict.fromkeys(
+    ("apicv", "vpid", "gigabyte_pages", "x2apic", "pml", "vmcs_shadowing", "mitigations"), "off"
+)
 LIVE_STATES = ("starting", "running", "paused")
 
 

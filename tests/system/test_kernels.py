@@ -6,7 +6,8 @@ They run one after the other beside a steady guest, which shares the CPUs with t
 from dataclasses import dataclass, field
 
 import pytest
-from lab import ALL_FALLBACKS, boot, host_section, small_vm, steady_vm
+from harness import transom, write_config
+from lab import ALL_FALLBACKS, Report, boot, host_section, small_vm, steady_vm
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ KERNELS = {
     "msr": ("msr", 2, ""),
     "xsave": ("xsave", 1, ""),
     "cpuid": ("cpuid", 3, ""),
+    "write_log": ("write_log", 2, ""),
     "emulation": ("emulation", 1, ""),
 }
 
@@ -62,8 +64,8 @@ QEMU_FAULTS = {
     },
 }
 
-# QEMU arms a breakpoint when MOV writes DR7, and not when VMRUN loads it. So these hold on `amd`
-# only where the vCPU cannot move to another CPU.
+# QEMU arms a breakpoint when MOV writes DR7, and leaves it so whatever VMRUN loads. So on `amd`
+# these need a machine of one CPU, and no neighbour.
 ARM_BREAKPOINTS = {
     "debug_registers_keep_their_values_across_exits",
     "data_breakpoints_name_their_register",
@@ -92,8 +94,7 @@ ABSENT = {
 def left_out(setup, kernel):
     if setup.machine != "amd":
         return set()
-    may_move = kernel == "debug" and setup.cpus > 1
-    return set(QEMU_FAULTS.get(kernel, {})) | (ARM_BREAKPOINTS if may_move else set())
+    return set(QEMU_FAULTS.get(kernel, {})) | (ARM_BREAKPOINTS if kernel == "debug" else set())
 
 
 @pytest.fixture(scope="module", params=SETUPS)
@@ -119,6 +120,13 @@ def test_kernel_passes(lab, setup, name):
     kernel = KERNELS[name][0]
     lacking = ABSENT[setup.model or setup.machine].get(kernel, set())
     lab.run_to_exit(name).assert_passed(absent=lacking | left_out(setup, kernel))
+
+
+def test_breakpoints_work_on_amd(tmp_path):
+    cmdline = f"without={','.join(QEMU_FAULTS['debug'])}"
+    config = write_config(tmp_path, small_vm("debug", cmdline=cmdline, autostart="on"))
+    result = transom("run", config, "--on", "amd", "--cpus", 1, "--memory", "128M")
+    Report(result.stdout.decode().splitlines()).assert_passed(absent=QEMU_FAULTS["debug"])
 
 
 def test_steady_guest_carries_on_through_rebuilds(lab):

@@ -59,6 +59,16 @@ static void write_registers(struct vcpu *vcpu)
     fake->registers.rflags = vcpu->cpu.rflags;
 }
 
+static void drain_log(struct vcpu *vcpu)
+{
+    struct fake_mmu *mmu = loaded_here(vcpu)->mmu;
+
+    if (mmu) {
+        write_log_see(vcpu, mmu->log, mmu->logged);
+        mmu->logged = 0;
+    }
+}
+
 static void evict(struct vcpu *vcpu)
 {
     struct fake_vcpu *fake = fake_of(vcpu);
@@ -69,6 +79,7 @@ static void evict(struct vcpu *vcpu)
     vcpu->events.shadow = fake->shadow;
     vcpu->events.nmi_masked = fake->nmi_masked;
     vcpu->xcr0 = fake->xcr0;
+    drain_log(vcpu);
     free(fake->mmu);
     fake->mmu = NULL;
     vcpu->loaded = false;
@@ -101,6 +112,7 @@ static void flush(struct fake_vcpu *fake)
         fake->mmu = malloc(sizeof(*fake->mmu));
         ASSERT(fake->mmu);
         fake_mmu_init(fake->mmu, backend.stage2.format, stage2_root(fake->vcpu.vm->memory));
+        fake->mmu->logs_writes = backend.stage2.logs_writes;
     }
     fake_mmu_flush(fake->mmu);
 }
@@ -320,6 +332,7 @@ void fake_backend_reset(void)
         .read_cr4 = read_cr4,
         .read_pkru = read_pkru,
         .write_xcr0 = write_xcr0,
+        .drain_log = drain_log,
         .notify = notify,
     };
 }

@@ -55,7 +55,7 @@ struct fake_backend {
 
 extern struct fake_backend fake_backend;
 
-/* Fills in `backend` with every feature, but for APICv and mitigations. */
+/* Fills in `backend` with every feature, but for APICv, PML, VMCS shadowing and mitigations. */
 void fake_backend_reset(void);
 
 static inline struct fake_vcpu *fake_of(struct vcpu *vcpu)

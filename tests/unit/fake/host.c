@@ -53,6 +53,8 @@ void host_kick(unsigned cpu)
 void host_take_interrupts(void)
 {
     cpu_at(fake_host.cpu_index)->interrupt_windows++;
+    if (fake_host.on_interrupt_window)
+        fake_host.on_interrupt_window();
 }
 
 void host_idle(void)

@@ -24,7 +24,8 @@ struct fake_cpuid {
 struct fake_host {
     unsigned cpu_count, cpu_index;
     struct fake_cpu cpus[MAX_CPUS];
-    void (*on_idle)(void); /* optional: what happens while the CPU sleeps */
+    void (*on_idle)(void);             /* optional: what happens while the CPU sleeps */
+    void (*on_interrupt_window)(void); /* optional: and between two steps of its work */
 
     uint64_t now, ticks_per_second;
     uint64_t wall_time_at_zero; /* the wall clock follows `now` from here */

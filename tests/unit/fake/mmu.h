@@ -20,6 +20,8 @@ struct fake_mmu_entry {
     uint64_t target; /* a page or a table */
     unsigned allowed;
     bool is_table;
+    bool dirty;
+    uint64_t *source; /* the entry that it was made from */
 };
 
 struct fake_mmu {
@@ -27,6 +29,12 @@ struct fake_mmu {
     hpa_t root;
     unsigned flushes;
     uint64_t largest_code_page; /* that it has fetched from */
+
+    /* PML, for EPT. Whoever empties the log sets `logged` back. */
+    bool logs_writes;
+    unsigned logged;
+    uint64_t log[FAKE_MMU_ENTRIES];
+
     unsigned count;
     struct fake_mmu_entry cache[FAKE_MMU_ENTRIES];
 };
