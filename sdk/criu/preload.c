@@ -132,22 +132,27 @@ static bool is_pagemap(int descriptor)
            status.st_dev == pagemap.identity.st_dev && status.st_ino == pagemap.identity.st_ino;
 }
 
-/* CRIU opens the file once before, to find the vDSO, and has the process run code after that.
+/* Comes before the kernel's answer: a page that appears in between must be left to the next dump.
+ *
+ * CRIU opens the file once before, to find the vDSO, and has the process run code after that.
  * Hence a collection for each open file, and not one for each process. */
-static struct changes changes(void)
+static void collect_once(void)
 {
     if (!pagemap.collected)
         pagemap.changes = target_collect(criu_get_image_dir(), pagemap.pid);
     pagemap.collected = true;
-    return pagemap.changes;
 }
 
 EXPORTED ssize_t pread64(int descriptor, void *buffer, size_t size, off64_t offset)
 {
+    if (!is_pagemap(descriptor))
+        return syscall(SYS_pread64, descriptor, buffer, size, offset);
+    collect_once();
+
     ssize_t done = syscall(SYS_pread64, descriptor, buffer, size, offset);
 
-    if (done > 0 && is_pagemap(descriptor))
-        pagemap_mark_entries(changes(), offset / sizeof(uint64_t) * PAGEMAP_PAGE_SIZE, buffer,
+    if (done > 0)
+        pagemap_mark_entries(pagemap.changes, offset / sizeof(uint64_t) * PAGEMAP_PAGE_SIZE, buffer,
                              done / sizeof(uint64_t));
     return done;
 }
@@ -160,6 +165,7 @@ static int scan(int descriptor, struct scan_request *request)
         errno = EOPNOTSUPP;
         return -1;
     }
+    collect_once();
 
     int count = syscall(SYS_ioctl, descriptor, SCAN_IOCTL, request);
 
@@ -172,7 +178,7 @@ static int scan(int descriptor, struct scan_request *request)
     if (!found)
         return -1;
     memcpy(found, (const void *)request->vec, size);
-    count = pagemap_mark_regions(changes(), found, count, request);
+    count = pagemap_mark_regions(pagemap.changes, found, count, request);
     free(found);
     return count;
 }
