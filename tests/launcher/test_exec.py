@@ -10,7 +10,7 @@ import pytest
 
 from launcher import build
 from launcher.errors import LauncherError
-from launcher.execute import INPUT_WINDOW
+from launcher.execute import INPUT_WINDOW, find_program
 from launcher.frames import MAX_PAYLOAD, Decoder, Kind, encode
 
 TIMEOUT = 60
@@ -48,6 +48,14 @@ def test_damaged_frame_is_an_error_and_not_output():
 
 def test_window_of_input_fits_the_terminal_of_the_guest():
     assert INPUT_WINDOW * len(encode(Kind.STDIN, bytes(MAX_PAYLOAD))) <= TERMINAL_BUFFER
+
+
+def test_programs_of_the_sdk_are_the_guests_own_and_not_an_installed_copy(monkeypatch, tmp_path):
+    (tmp_path / "transom-gc").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert find_program("transom-gc") is None
+    assert find_program("/usr/local/bin/transom-gc") is None
+    assert find_program(f"{tmp_path}/transom-gc") == tmp_path / "transom-gc"
 
 
 @pytest.fixture(scope="module")

@@ -102,7 +102,7 @@ def _parser(arguments: Sequence[str]) -> ArgumentParser:
     exec_ = command("exec", "run a command as root in the default VM")
     _add_boot_options(exec_)
     exec_.add_argument("command", nargs=REMAINDER, metavar="-- CMD", help="with its arguments")
-    exec_.set_defaults(action=commands.exec_)
+    exec_.set_defaults(action=commands.exec_, config=None)
 
     test = command("test", "run every test, or one suite")
     test.add_argument("suite", nargs="?", choices=suites.SUITES)

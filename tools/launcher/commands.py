@@ -22,7 +22,7 @@ from launcher import (
     streams,
 )
 from launcher.errors import STATUS_TIMEOUT, LauncherError, UsageError
-from launcher.initramfs import Initramfs, busybox_initramfs
+from launcher.initramfs import Initramfs
 from launcher.kernels import DEFAULT_VERSION
 from launcher.machine import Host, Machine
 from launcher.process import say
@@ -56,6 +56,7 @@ def _prepare(args: Namespace) -> tuple[Machine, Host]:
     machine = Machine(args.on, args.cpus, args.nodes, args.memory, args.cpu_model)
     host = _host(args)
     needed = [*packages.COMPILER, *packages.ISO]
+    needed += () if args.config else packages.MODULE
     needed += packages.BOCHS if machine.on == "intel" else ()
     needed += packages.QEMU if machine.on == "amd" or host.under == "kvm" else ()
     packages.ensure(needed)
@@ -107,7 +108,8 @@ def run(args: Namespace) -> int:
         if args.config:
             plan = boot.for_config(machine, host, args.config, scratch)
         else:
-            plan = _default_boot(args, machine, host, busybox_initramfs(files=args.file), scratch)
+            system = sdk.initramfs(host.kernel, default_vm.SHELL_SCRIPT, args.file)
+            plan = _default_boot(args, machine, host, system, scratch)
         with emulator.start(plan) as running, _time_limit(args.timeout, lambda: ""):
             say(f"booting the {machine.on} machine")
             supervisor = Supervisor(running, guest_must_start=not args.config)
@@ -120,7 +122,8 @@ def exec_(args: Namespace) -> int:
         raise UsageError("exec needs a command, as in: transom exec -- uname -a")
     machine, host = _prepare(args)
     with scratch_dir() as scratch:
-        plan = _default_boot(args, machine, host, execute.initramfs(command, args.file), scratch)
+        system = execute.initramfs(host.kernel, command, args.file)
+        plan = _default_boot(args, machine, host, system, scratch)
         with emulator.start(plan) as running:
             # A program that reads standard error should find only the command's there.
             if os.isatty(streams.STDERR):

@@ -1,14 +1,24 @@
 """The VM that boots when there is no configuration: Debian's kernel, with most of the machine."""
 
+import shlex
 from pathlib import Path
 
 from launcher.errors import UsageError
+from launcher.initramfs import INTERACTIVE_SHELL
 from launcher.kernels import debian_kernel
 from launcher.machine import LINUX_CMDLINE, MIB, Guest, Host, Machine
 
 NAME = "linux"
 MAX_VCPUS = 64
 FRAME = 2 * MIB
+
+GREETING = """
+This is Transom's default VM: Debian's Linux, BusyBox and the SDK.
+To see a program learn which of its pages have changed, type:
+
+    transom-demo
+"""
+SHELL_SCRIPT = f"echo {shlex.quote(GREETING)}\n{INTERACTIVE_SHELL}"
 
 # Left for the firmware, for Transom, and for the frames that the ends of ranges cut short.
 HOST_RESERVE = 40 * MIB

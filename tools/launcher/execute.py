@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from launcher import build, frames, streams
+from launcher import build, frames, sdk, streams
 from launcher.emulator import Emulator
 from launcher.errors import STATUS_NOT_EXECUTABLE, STATUS_NOT_FOUND, LauncherError
 from launcher.frames import Kind
-from launcher.initramfs import Initramfs, busybox_applets, busybox_initramfs
+from launcher.initramfs import Initramfs, busybox_applets
 from launcher.supervisor import Supervisor
 
 AGENT = "/sbin/transom-agent"
@@ -22,7 +22,10 @@ OUTPUT_STREAMS = {Kind.STDOUT: streams.STDOUT, Kind.STDERR: streams.STDERR}
 
 
 def find_program(name: str) -> Path | None:
-    """The file to copy for a command, or None if BusyBox provides it."""
+    """The file to copy for a command, or None if the SDK or BusyBox provides it."""
+    # An installed copy of one of the SDK's programs would come without its preloads.
+    if name.removeprefix(f"{sdk.GUEST_PREFIX}/bin/") in sdk.PROGRAMS:
+        return None
     if found := shutil.which(name):
         return Path(found)
     if "/" in name and os.path.exists(name):
@@ -45,9 +48,9 @@ def _script(command: Sequence[str], image: Initramfs) -> str:
     return "\n".join([*lines, f"exec {shlex.join([AGENT, *command])}", ""])
 
 
-def initramfs(command: Sequence[str], files: Sequence[Path]) -> Initramfs:
+def initramfs(version: str, command: Sequence[str], files: Sequence[Path]) -> Initramfs:
     program = find_program(command[0])
-    image = busybox_initramfs(f". {COMMAND_SCRIPT}", [*files, *([program] if program else [])])
+    image = sdk.initramfs(version, f". {COMMAND_SCRIPT}", [*files, *([program] if program else [])])
     if os.getcwd() not in image:
         image.add_directory(os.getcwd())
     image.add_file(AGENT, build.guest_program("transom-agent").read_bytes())
