@@ -13,7 +13,7 @@
 
 /* Claims leave the heap a few frames, and a share of RAM for the VMs' page tables. */
 #define HEAP_MARGIN_FRAMES 2
-#define HEAP_MARGIN_SHARE  2048
+#define HEAP_MARGIN_SHARE  400 /* 1/512 is for tables, should every guest watch all its pages */
 
 /* Lives on the heap. */
 struct range {

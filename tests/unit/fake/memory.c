@@ -61,7 +61,7 @@ struct stage2 *fake_guest_memory(uint64_t size)
 {
     static struct fake_guest guest;
 
-    fake_ram_init(size + align_up(size / 1024, FRAME_SIZE) + HEAP_ROOM);
+    fake_ram_init(size + align_up(size / 256, FRAME_SIZE) + HEAP_ROOM);
     fake_guest_create(&guest, size, &(struct stage2_options){.gigabyte_pages = true});
     return guest.stage2;
 }

@@ -1,4 +1,5 @@
 /* A VM's RAM, and the accessor through which the hypervisor reaches it. */
+#include "hv/mem/watch.h"
 #include "tests/unit/fake/mmu.h"
 #include "tests/unit/mem/support.h"
 
@@ -223,9 +224,35 @@ static void compare_exchange_changes_only_a_matching_word(void **)
     assert_int_equal(guest_compare_exchange(memory, gpa(FRAME_SIZE), 4, 0, 1), STATUS_BAD_ADDRESS);
 }
 
+static void guest_that_has_all_it_can_get_and_watches_it_leaves_the_heap_room(void **)
+{
+    struct guest_ram ram = {0};
+    uint64_t available, cursor = 0, written = 0;
+    enum status status;
+
+    fake_ram_init(4 * GIB);
+    assert_int_equal(guest_ram_reserve(&ram, 4 * GIB, 0, &available), STATUS_NO_MEMORY);
+
+    struct stage2 *stage2 = stage2_create(&(struct stage2_options){0}, 0, NULL);
+    struct frames_claim claim = {0};
+
+    /* Mapped by hand, since zeroing would touch it all. */
+    assert_int_equal(frames_claim(&claim, available, 0, &available), STATUS_OK);
+    for (uint64_t offset = 0; offset < available; offset += FRAME_SIZE)
+        assert_int_equal(
+            stage2_map(stage2, gpa(PLATFORM_HIGH_RAM + offset), frames_take(&claim), FRAME_SIZE),
+            STATUS_OK);
+    do
+        status = watch_sweep(stage2, SWEEP_ARM_HOST, &cursor, &written);
+    while (status == STATUS_BUSY);
+    assert_int_equal(status, STATUS_OK);
+    assert_non_null(heap_alloc(FRAME_SIZE, 0, NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(guest_that_has_all_it_can_get_and_watches_it_leaves_the_heap_room),
         cmocka_unit_test(ram_goes_round_the_device_window),
         cmocka_unit_test(gigabyte_pages_are_used_only_when_allowed),
         cmocka_unit_test(frame_is_zero_by_the_time_it_is_mapped),
