@@ -33,6 +33,7 @@ static void write_pages(size_t count)
             written[page] = true;
         }
     }
+    move_to_cpu(0); /* Linux warns if a process loses the last CPU that it may use */
     printf("written=%zu.\n", count);
 }
 
@@ -41,7 +42,6 @@ static void compare(struct transom_tracker *tracker)
     size_t missed = 0, extra = 0;
     bool reported[PAGES];
 
-    move_to_cpu(0);
     collect(tracker, false, heap, PAGES, reported);
     for (size_t page = 0; page < PAGES; page++) {
         missed += written[page] && !reported[page];
