@@ -21,7 +21,8 @@ struct transom_tracker;
 /* Fail with ENODEV, rather than use one of the kernel's methods. */
 #define TRANSOM_TRACK_NO_FALLBACK (1U << 0)
 
-/* pid 0 is the caller; length 0 is the whole address space. NULL and errno on failure.
+/* pid 0 is the caller; length 0 is the whole address space, and any other range is rounded outwards
+ * to pages. NULL and errno on failure.
  * Off Transom it uses the kernel's best method, unless flags has TRANSOM_TRACK_NO_FALLBACK. */
 struct transom_tracker *transom_track_open(pid_t pid, void *start, size_t length, unsigned flags);
 
@@ -31,13 +32,14 @@ struct transom_tracker *transom_track_open(pid_t pid, void *start, size_t length
  * Safe with the world stopped: it calls no malloc and takes no lock that another thread can hold. */
 ssize_t transom_track_collect(struct transom_tracker *tracker, const struct transom_range **ranges);
 
+/* This is all that a child can do with a tracker that it has inherited through fork. */
 void transom_track_close(struct transom_tracker *tracker);
 
 /* The name that TRANSOM_TRACK_METHOD has for the method in use: "transom", "pagemap-scan",
  * "soft-dirty", "userfaultfd" or "mprotect". */
 const char *transom_track_method(const struct transom_tracker *tracker);
 
-/* Why the calling thread's last call failed, in a sentence. */
+/* Why the calling thread's last failed call failed, in a sentence. */
 const char *transom_track_error(void);
 
 #ifdef __cplusplus
