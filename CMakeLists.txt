@@ -18,7 +18,7 @@ elseif(TRANSOM_BUILD STREQUAL "tools")
     list(APPEND folders tools/check tools/guest tools/qemu sdk tests/system
         tests/bench/tracking)
 else()
-    foreach(area fake lib mem config loader emul dev sched vm shell criu)
+    foreach(area fake lib mem config loader emul dev sched vm shell criu sdk)
         list(APPEND folders tests/unit/${area})
     endforeach()
 endif()
