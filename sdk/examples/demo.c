@@ -122,6 +122,8 @@ static void explain(const char *method)
     else
         puts("\nTransom's log is not in use, so libtransom relies on Linux, which takes a page\n"
              "fault at the first write to each page.");
+    if (strcmp(method, "mprotect") == 0)
+        puts("It does not count those of mprotect, which end in a signal.");
     puts("To do this in your own program, see docs/tracking.md or transom_track_open(3).");
 }
 

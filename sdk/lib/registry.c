@@ -18,6 +18,7 @@ enum {
 /* A futex, since a signal handler may not use a mutex. */
 static atomic_int lock;
 static struct transom_tracker *_Atomic trackers;
+static const void *holders_stack;
 
 /* The holder, if any, does not exist in the child. One store changes the list, so that is whole. */
 static void free_lock_in_child(void)
@@ -55,6 +56,7 @@ int transom_registry_run(int (*function)(struct transom_tracker *), struct trans
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     transom_registry_lock();
+    holders_stack = __builtin_frame_address(0);
 
     int result = function(tracker), error = errno;
 
@@ -67,7 +69,7 @@ int transom_registry_run(int (*function)(struct transom_tracker *), struct trans
 
 bool transom_registry_lives_in(uint64_t start, uint64_t end)
 {
-    const void *places[] = {&lock, &trackers, &errno, __builtin_frame_address(0)};
+    const void *places[] = {&lock, &trackers, &errno, holders_stack, __builtin_frame_address(0)};
 
     for (size_t i = 0; i < sizeof(places) / sizeof(places[0]); i++) {
         if (start <= (uintptr_t)places[i] && (uintptr_t)places[i] < end)

@@ -19,7 +19,7 @@ int transom_registry_run(int (*function)(struct transom_tracker *),
 void transom_registry_lock(void);
 void transom_registry_unlock(void);
 
-/* Whether taking the lock writes to the range, in the calling thread. */
+/* Whether the calling thread writes to the range while it holds the lock, as it must do now. */
 bool transom_registry_lives_in(uint64_t start, uint64_t end);
 
 /* The rest needs the lock. After fork, the list still has the parent's trackers. */
