@@ -8,12 +8,13 @@ Programs set the markers with tests/bench/marker.h.
 """
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from launcher import build, counters, sdk
 from launcher.bench import counted
 from launcher.bench.model import Peer, Target
+from launcher.initramfs import Initramfs
 from launcher.kernels import debian_kernel
 from launcher.machine import LINUX_CMDLINE, MIB, Guest, Host, Machine
 from launcher.workspace import scratch_dir
@@ -38,10 +39,13 @@ def run(
     files: Iterable[Path] = (),
     memory: int = 256 * MIB,
     cpus: int = 1,
+    equip: Callable[[Initramfs], None] | None = None,
 ) -> counted.Run:
     """Raises if a command of the script fails. `programs` go on the PATH; `files` keep theirs."""
     text = f"set -e\n{textwrap.dedent(script)}\necho {LAST_WORDS}"
     image = sdk.initramfs(KERNEL, text, files, {program.name: program for program in programs})
+    if equip:
+        equip(image)
     with scratch_dir() as scratch:
         initrd = image.write(scratch / "initrd")
         linux = Guest("linux", debian_kernel(KERNEL).image, initrd, CMDLINE, cpus, memory)
