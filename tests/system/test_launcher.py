@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import select
 import signal
 import subprocess
@@ -51,9 +52,12 @@ def emulator_of(launcher):
         assert select.select([emulator], [], [], TIMEOUT)[0], "the emulator is still running"
 
 
-def test_run_alone_gives_a_shell_in_linux_and_ends_with_it():
+def test_run_alone_gives_a_shell_in_linux_with_a_demo_to_type_and_ends_with_it():
     with Session() as session:
+        demo = session.expect(r"type:\s+(\S+)\s")[1]
         session.wait_for_linux()
+        assert "taint" not in session.transcript
+        assert re.search(r"(?m)^ +transom +500 +50[0-5] +0 +0$", session.linux(demo))
         kernel, user, vcpus = session.linux("uname -r; id -u; nproc").split()
         assert (kernel[:5], user, vcpus) == ("6.12.", "0", "2")
         session.send_line("sh -c 'echo wait''ing; exec cat'")
@@ -70,12 +74,14 @@ def test_run_alone_gives_a_shell_in_linux_and_ends_with_it():
 
 @pytest.mark.parametrize("under", ["transom", "none"])
 def test_run_types_piped_input_and_prints_only_the_console(under):
-    script = b"echo $((6 * 7)) $(nproc) $(uname -r)\npoweroff\n"
+    script = b"echo $((6 * 7)) $(nproc) $(uname -r)\ntransom-demo\npoweroff\n"
     options = ["--on", "amd", "--under", under, "--kernel", "6.1", "--cpus", 3]
     result = transom("run", *options, stdin=script)
     assert result.returncode == 0, result.stderr
     assert b"\n42 3 6.1." in result.stdout
-    assert b"launcher:" not in result.stdout
+    method = {"transom": b"transom", "none": b"soft-dirty"}[under]
+    assert b'The method in use is "%b"' % method in result.stdout
+    assert not re.search(rb"launcher:|taint|transom\.ko|\] transom: ", result.stdout)
     assert b"launcher: booting" in result.stderr
 
 
