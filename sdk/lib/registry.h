@@ -33,7 +33,7 @@ struct transom_tracker *transom_registry_sibling(const struct transom_tracker *t
                                                  const struct transom_tracker *after);
 
 #define for_each_sibling(sibling, tracker)                                                         \
-    for (struct transom_tracker *sibling = NULL;                                                   \
+    for (struct transom_tracker * (sibling) = NULL;                                                \
          ((sibling) = transom_registry_sibling(tracker, sibling));)
 
 static inline bool transom_trackers_overlap(const struct transom_tracker *a,

@@ -39,7 +39,7 @@ void transom_track_close(struct transom_tracker *tracker);
  * "soft-dirty", "userfaultfd" or "mprotect". */
 const char *transom_track_method(const struct transom_tracker *tracker);
 
-/* Why the calling thread's last failed call failed, in a sentence. */
+/* Why the calling thread's last call failed, in a sentence. */
 const char *transom_track_error(void);
 
 #ifdef __cplusplus

@@ -174,12 +174,16 @@ static void collection_after_a_failure_reports_everything(void)
     CHECK(has(collect(tracker), memory, 0, PAGES));
 }
 
-static sem_t started, stopped, resumed;
+static sem_t started, stopped;
+static int resume[2];
 
 static void stop_here([[maybe_unused]] int number)
 {
+    char byte;
+
     sem_post(&stopped);
-    sem_wait(&resumed);
+    if (read(resume[0], &byte, 1) != 1)
+        _exit(1);
 }
 
 static void *collect_for_ever([[maybe_unused]] void *unused)
@@ -201,7 +205,7 @@ static void collection_goes_on_while_another_is_stopped(void)
     struct transom_tracker *tracker = track(0, memory, PAGES);
     pthread_t thread;
 
-    CHECK(!sem_init(&started, 0, 0) && !sem_init(&stopped, 0, 0) && !sem_init(&resumed, 0, 0));
+    CHECK(!sem_init(&started, 0, 0) && !sem_init(&stopped, 0, 0) && !pipe(resume));
     CHECK(signal(SIGUSR1, stop_here) != SIG_ERR);
     CHECK(pthread_create(&thread, NULL, collect_for_ever, NULL) == 0);
     sem_wait(&started);
@@ -210,7 +214,7 @@ static void collection_goes_on_while_another_is_stopped(void)
         sem_wait(&stopped);
         write_page(memory, round);
         CHECK(has(collect(tracker), memory, round, 1));
-        sem_post(&resumed);
+        CHECK(write(resume[1], "", 1) == 1);
         sched_yield();
     }
 }
