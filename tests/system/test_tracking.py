@@ -67,7 +67,10 @@ class Linux:
 
     def run(self, command, status=0):
         with self.lab.attached(self.name):
-            return self.lab.linux(command, status)
+            output = self.lab.linux(command, status)
+            # A prompt that came after detaching would be shown amid the other VM's output.
+            self.lab.wait_for_linux()
+        return output
 
     def check(self, case, **options):
         """Runs a case of the program, which must pass. Returns its totals."""
