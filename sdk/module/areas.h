@@ -47,9 +47,9 @@ void areas_read(struct areas *areas, struct mm_struct *mm, unsigned long start, 
 /* The first area that ends above an address, or else the end of the array. */
 struct area *areas_find(const struct areas *areas, unsigned long address);
 
-#define areas_for_each_in(area, areas, from, to)                                                   \
-    for (struct area *area = areas_find(areas, from);                                              \
-         (area) < (areas)->items + (areas)->count && (area)->start < (to); (area)++)
+#define areas_for_each_in(each, areas, from, to)                                                   \
+    for ((each) = areas_find(areas, from);                                                         \
+         (each) < (areas)->items + (areas)->count && (each)->start < (to); (each)++)
 
 /* Whether the frames recorded for an old area still stand where a new one overlaps it. */
 bool area_continues(const struct area *old, const struct area *new);

@@ -14,6 +14,7 @@
 struct cpu_fields {
     u64 *page;
     bool in_vmcs;
+    bool online; /* and so attached */
 };
 
 static DEFINE_PER_CPU(struct cpu_fields, cpu_fields);
@@ -109,31 +110,67 @@ void hypervisor_write(unsigned int field, u64 value)
         hypervisor_set_gone();
 }
 
-/* Runs on the CPU, before the scheduler gives it any task of a user. */
-static int attach_fields(unsigned int cpu)
+static void attach(struct cpu_fields *fields)
 {
-    struct cpu_fields *fields = per_cpu_ptr(&cpu_fields, cpu);
     long place;
 
-    fields->page = (u64 *)get_zeroed_page(GFP_KERNEL);
-    if (!fields->page)
-        return -ENOMEM;
     /* The kernel that started this one through kexec may have left its own attached. */
     hypervisor_call(TRANSOM_CALL_FIELDS_DETACH);
     place = call_with(TRANSOM_CALL_FIELDS_ATTACH, TRANSOM_ABI_VERSION, virt_to_phys(fields->page));
     fields->in_vmcs = place == TRANSOM_FIELDS_IN_VMCS;
     if (!fields->in_vmcs && place != TRANSOM_FIELDS_IN_PAGE)
         hypervisor_set_gone();
+}
+
+/* A worker, such as one that ends an address space, can run on a CPU that is coming or going. */
+void hypervisor_begin(void)
+{
+    struct cpu_fields *fields = get_cpu_ptr(&cpu_fields);
+
+    if (!fields->online)
+        attach(fields);
+}
+
+void hypervisor_end(void)
+{
+    if (!this_cpu_ptr(&cpu_fields)->online)
+        hypervisor_call(TRANSOM_CALL_FIELDS_DETACH);
+    put_cpu_ptr(&cpu_fields);
+}
+
+static int on_cpu_online(unsigned int cpu)
+{
+    hypervisor_begin();
+    per_cpu(cpu_fields, cpu).online = true;
+    hypervisor_end();
     return 0;
 }
 
-static int detach_fields(unsigned int cpu)
+static int on_cpu_offline(unsigned int cpu)
 {
-    struct cpu_fields *fields = per_cpu_ptr(&cpu_fields, cpu);
+    hypervisor_begin();
+    per_cpu(cpu_fields, cpu).online = false;
+    hypervisor_end();
+    return 0;
+}
 
-    hypervisor_call(TRANSOM_CALL_FIELDS_DETACH);
-    free_page((unsigned long)fields->page);
-    *fields = (struct cpu_fields){0};
+static void free_field_pages(void)
+{
+    unsigned int cpu;
+
+    for_each_possible_cpu(cpu)
+        free_page((unsigned long)per_cpu(cpu_fields, cpu).page);
+}
+
+static int alloc_field_pages(void)
+{
+    unsigned int cpu;
+
+    for_each_possible_cpu(cpu) {
+        per_cpu(cpu_fields, cpu).page = (u64 *)get_zeroed_page(GFP_KERNEL);
+        if (!per_cpu(cpu_fields, cpu).page)
+            return -ENOMEM;
+    }
     return 0;
 }
 
@@ -159,9 +196,14 @@ int hypervisor_init(void)
 
     if (!find_transom())
         return -ENODEV;
-    state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "transom:fields", attach_fields, detach_fields);
-    if (state < 0)
+    state = alloc_field_pages();
+    if (state == 0)
+        state =
+            cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "transom:fields", on_cpu_online, on_cpu_offline);
+    if (state < 0) {
+        free_field_pages();
         return state;
+    }
     hotplug_state = state;
     return 0;
 }
@@ -180,4 +222,5 @@ void hypervisor_stop(void)
 void hypervisor_exit(void)
 {
     cpuhp_remove_state(hotplug_state);
+    free_field_pages();
 }

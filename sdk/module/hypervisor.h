@@ -3,8 +3,7 @@
  * Access to Transom: hypercalls, and the fields that every online CPU has attached.
  *
  * Transom can hand the VM over at any moment. From then on a field raises #UD or a call is refused,
- * and nothing here does any harm. Fields belong to a CPU, so keep preemption off from the first
- * write to the last read around a call.
+ * and nothing here does any harm.
  */
 #ifndef TRANSOM_HYPERVISOR_H
 #define TRANSOM_HYPERVISOR_H
@@ -28,6 +27,11 @@ void hypervisor_set_gone(void);
 
 /* Returns the call's result, or TRANSOM_ERROR_UNKNOWN_CALL once Transom is gone. */
 long hypervisor_call(u32 number);
+
+/* Fields belong to a CPU. Use them, and the calls that read them, only between these two, which
+ * turn preemption off. */
+void hypervisor_begin(void);
+void hypervisor_end(void);
 
 /* A read gives 0 once Transom is gone. */
 u64 hypervisor_read(unsigned int field);

@@ -96,11 +96,11 @@ static int open_log(void)
     log.tail = 0;
     log.lossy = false;
 
-    preempt_disable();
+    hypervisor_begin();
     hypervisor_write(TRANSOM_FIELD_LOG_ADDRESS, virt_to_phys(log.ring.words));
     hypervisor_write(TRANSOM_FIELD_LOG_ENTRIES, log.ring.count);
     log.open = hypervisor_call(TRANSOM_CALL_LOG_OPEN) == 0;
-    preempt_enable();
+    hypervisor_end();
 
     if (log.open)
         return 0;
@@ -138,7 +138,7 @@ static u64 update(u64 command)
     u64 state, end;
     long result;
 
-    preempt_disable();
+    hypervisor_begin();
     hypervisor_write(TRANSOM_FIELD_LOG_TAIL, log.tail);
     hypervisor_write(TRANSOM_FIELD_LOG_COMMAND, command);
     hypervisor_write(TRANSOM_FIELD_REQUEST_ADDRESS, virt_to_phys(log.requests.words));
@@ -147,7 +147,7 @@ static u64 update(u64 command)
     state = hypervisor_read(TRANSOM_FIELD_LOG_STATE);
     end = hypervisor_read(TRANSOM_FIELD_LOG_END);
     watched_pages = hypervisor_read(TRANSOM_FIELD_LOG_WATCHED);
-    preempt_enable();
+    hypervisor_end();
 
     log.queued = 0;
     if (result != 0 || !(state & TRANSOM_LOG_IS_OPEN))

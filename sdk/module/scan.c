@@ -146,6 +146,8 @@ static void compare_areas(struct scan *scan)
 
 static void follow_change(struct scan *scan, const struct change *change)
 {
+    struct area *area;
+
     areas_for_each_in(area, scan->areas, change->start, change->end) {
         unsigned long start = max(area->start, change->start), end = min(area->end, change->end);
 

@@ -102,6 +102,8 @@ static int find_changes(struct tracker *tracker)
     mutex_unlock(&log_lock);
 
     if (hypervisor_is_gone()) {
+        const struct area *area;
+
         areas_for_each_in(area, &tracker->areas, 0, ULONG_MAX)
             report_add(&tracker->report, area->start, area->end);
     }
