@@ -14,3 +14,6 @@ set_target_properties(criu_withhold PROPERTIES PREFIX "" SUFFIX "")
 target_compile_definitions(criu_withhold PRIVATE _GNU_SOURCE)
 target_include_directories(criu_withhold PRIVATE ${PROJECT_SOURCE_DIR}/sdk/include)
 add_subdirectory(programs/library)
+
+add_executable(module_check programs/module_check.c)
+target_compile_definitions(module_check PRIVATE _GNU_SOURCE)
