@@ -110,7 +110,7 @@ def _parser(arguments: Sequence[str]) -> ArgumentParser:
 
     bench_parser = command("bench", "measure Transom beside its peers")
     if arguments[:1] == ["bench"]:
-        packages.ensure(packages.ANY_BOOT + packages.VENV)
+        packages.ensure(packages.ANY_BOOT + packages.WORKLOADS + packages.VENV)
         environment.enter(arguments)
         from launcher import bench
 

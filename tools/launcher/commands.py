@@ -57,6 +57,7 @@ def _prepare(args: Namespace) -> tuple[Machine, Host]:
     host = _host(args)
     needed = [*packages.COMPILER, *packages.ISO]
     needed += () if args.config else packages.MODULE
+    needed += packages.CRIU if args.criu else ()
     needed += packages.BOCHS if machine.on == "intel" else ()
     needed += packages.QEMU if machine.on == "amd" or host.under == "kvm" else ()
     packages.ensure(needed)

@@ -14,7 +14,7 @@ SOCKET_MODULES = ("unix_diag", "netlink_diag", "af_packet_diag", "tcp_diag", "ud
 PROBED_MODULES = ("nf_tables", "veth")
 
 
-def _debian_criu() -> Path:
+def debian_criu() -> Path:
     """Unpacked, because this computer has no use for it. Its libraries are installed."""
 
     def download(folder: Path) -> None:
@@ -47,7 +47,7 @@ def _add_modules(image: Initramfs, kernel: Kernel) -> None:
 
 
 def add_to(image: Initramfs, version: str) -> None:
-    program = _debian_criu()
+    program = debian_criu()
     image.add_file(f"/{PROGRAM}", program.read_bytes())
     image.copy_libraries(program)
     image.add_directory("/run")  # CRIU keeps the results of its probes there

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from launcher import bochs, build, environment, initramfs, kernels, lint, module, packages
+from launcher import bochs, build, criu, environment, initramfs, kernels, lint, module, packages
 from launcher.errors import LauncherError
 from launcher.process import jobs, run_job, say
 from launcher.workspace import ROOT
@@ -42,6 +42,7 @@ def _system() -> bool:
     build.build("tools", "all", "sdk")
     bochs.ensure()
     initramfs.busybox()
+    criu.debian_criu()
     for version in kernels.METAPACKAGES:
         module.build(version)
     options = ["--verbose", "--durations=10", f"--numprocesses={jobs()}", "--dist=loadgroup"]
@@ -49,12 +50,13 @@ def _system() -> bool:
 
 
 _ALL_BUILDS = packages.COMPILER + packages.UNIT_TESTS + packages.MODULE
+_ALL_GUESTS = packages.ANY_BOOT + packages.WORKLOADS
 
 SUITES = {
     "lint": Suite(lint.run_checks, _ALL_BUILDS + packages.VENV + packages.LINTERS),
     "unit": Suite(_unit, _ALL_BUILDS + packages.VENV),
     "machine": Suite(_machine, packages.COMPILER + packages.ISO + packages.QEMU),
-    "system": Suite(_system, packages.ANY_BOOT + packages.SYSTEM_TESTS + packages.VENV),
+    "system": Suite(_system, _ALL_GUESTS + packages.SYSTEM_TESTS + packages.VENV),
 }
 
 
