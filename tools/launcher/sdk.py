@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from launcher import build, module
+from launcher import build, module, packages
 from launcher.errors import UsageError
 from launcher.initramfs import INTERACTIVE_SHELL, Initramfs, busybox_initramfs
 from launcher.process import run
@@ -17,12 +17,12 @@ RUNNING_PARTS = ("bin/*", "lib/*.so.*", "lib/transom/*")
 SONAMES = "lib/*.so.[0-9]"
 
 
-def _install(prefix: Path, *options: str, root: Path | None = None) -> None:
+def _install(prefix: Path, *, root: Path | None = None) -> None:
     folder = build.build("tools", "sdk")
     destination = ["env", f"DESTDIR={root}"] if root else []
     install = ["cmake", "--install", str(folder), "--component", "sdk", "--prefix", str(prefix)]
     with locked(folder, quiet=True):
-        run([*destination, *install, *options])
+        run([*destination, *install])
 
 
 def _require_writable(prefix: Path) -> None:
@@ -44,11 +44,15 @@ def install(prefix: Path) -> None:
 
 def add_to(image: Initramfs, version: str) -> None:
     """Adds the programs, the libraries that they load, and the module for that kernel."""
+    packages.ensure(packages.MODULE)
     image.add_file(GUEST_MODULE, module.build(version).read_bytes(), 0o644)
     with scratch_dir() as root:
-        _install(GUEST_PREFIX, "--strip", root=root)
+        _install(GUEST_PREFIX, root=root)
         staged = root / GUEST_PREFIX.relative_to("/")
-        for file in (file for pattern in RUNNING_PARTS for file in staged.glob(pattern)):
+        files = [file for pattern in RUNNING_PARTS for file in staged.glob(pattern)]
+        # CMake's --strip would start a slower program once for each file.
+        run(["strip", *(file for file in files if not file.is_symlink())])
+        for file in files:
             path = str(GUEST_PREFIX / file.relative_to(staged))
             if file.is_symlink():
                 image.add_link(path, os.readlink(file))
