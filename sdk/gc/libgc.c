@@ -29,6 +29,7 @@ static const struct symbol {
     bool is_variable;
 } symbols[] = {
     FUNCTION(call_with_alloc_lock),
+    FUNCTION(clear_stack),
     FUNCTION(collect_a_little),
     FUNCTION(enable_incremental),
     FUNCTION(end_stubborn_change),

@@ -15,6 +15,7 @@
 /* Each member is libgc's symbol of that name with "GC_" before it. */
 struct libgc {
     typeof(GC_call_with_alloc_lock) *call_with_alloc_lock;
+    typeof(GC_clear_stack) *clear_stack;
     typeof(GC_collect_a_little) *collect_a_little;
     typeof(GC_enable_incremental) *enable_incremental;
     typeof(GC_end_stubborn_change) *end_stubborn_change;

@@ -88,6 +88,8 @@ static void refill_list(const struct libgc *gc, size_t size, int kind, void **re
     };
 
     gc->call_with_alloc_lock(take_global_list, &refill);
+    /* As libgc does here, so that dead frames keep no garbage alive. */
+    gc->clear_stack(NULL);
 }
 
 void GC_generic_malloc_many(size_t size, int kind, void **result)

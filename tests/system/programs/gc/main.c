@@ -19,7 +19,7 @@
 
 #define ROUNDS       16
 #define LONE_STEPS   40
-#define BATCHES      64
+#define BATCHES      16
 #define BATCH_OBJECT 40
 
 static char **words;
@@ -74,21 +74,34 @@ static void step_alone(void)
     GC_enable();
 }
 
-/* Takes free lists as libgc's threads do. Returns the longest. */
+/* Takes a free list as libgc's threads do. Returns its length, and keeps its last object. */
+static size_t check_batch(void *volatile *survivor)
+{
+    size_t before = GC_get_total_bytes();
+    size_t length = 0, bytes = 0;
+
+    for (void *object = GC_malloc_many(BATCH_OBJECT); object; object = GC_NEXT(object)) {
+        length++;
+        bytes += GC_size(object);
+        *survivor = object;
+    }
+    if (GC_is_incremental_mode() && GC_get_total_bytes() - before != bytes)
+        give_up("libgc's count of allocated bytes is wrong\n");
+    return length;
+}
+
+/* First from new blocks, then from blocks with a survivor. Returns the longest. */
 static size_t check_batches(void)
 {
+    static void *volatile survivors[2 * BATCHES];
     size_t longest = 0;
 
-    for (int i = 0; i < BATCHES; i++) {
-        size_t before = GC_get_total_bytes();
-        size_t length = 0, bytes = 0;
+    for (int i = 0; i < 2 * BATCHES; i++) {
+        if (i == BATCHES)
+            GC_gcollect();
 
-        for (void *object = GC_malloc_many(BATCH_OBJECT); object; object = GC_NEXT(object)) {
-            length++;
-            bytes += GC_size(object);
-        }
-        if (GC_is_incremental_mode() && GC_get_total_bytes() - before != bytes)
-            give_up("libgc's count of allocated bytes is wrong\n");
+        size_t length = check_batch(&survivors[i]);
+
         longest = length > longest ? length : longest;
     }
     return longest;
