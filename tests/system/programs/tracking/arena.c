@@ -172,12 +172,12 @@ void model_write_file(unsigned file, size_t position, const void *data, size_t s
     }
 }
 
-void model_drop(size_t index)
+void model_drop(size_t page)
 {
-    const struct page *page = &pages[index];
+    const struct page *old = &pages[page];
 
-    set_mapping(index, page->kind == COPIED_FILE ? PRIVATE_FILE : page->kind, page->protection,
-                page->file, page->file_page);
+    set_mapping(page, old->kind == COPIED_FILE ? PRIVATE_FILE : old->kind, old->protection,
+                old->file, old->file_page);
 }
 
 void model_copy(size_t from, size_t to)

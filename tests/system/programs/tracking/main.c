@@ -1,7 +1,6 @@
 /*
  * tracking_check CASE [NAME=VALUE]...: checks libtransom from outside, for test_tracking.py. Each
- * case's file gives its options. A case that passes prints its totals as NAME=VALUE, and ends with
- * 0.
+ * case's file gives its options. A case prints its totals as NAME=VALUE, and fails with status 1.
  */
 #include <stdio.h>
 #include <string.h>

@@ -7,7 +7,8 @@
  *   only=A,B or without=A,B   The operations, by their names in writes.c and mappings.c.
  *   system=own          Adds those that need swap and hugetlb pages, or that act on the system.
  *   folder=PATH         Where the second file goes.
- *   trackers=N          Only the first N of `clients`. The kernel's methods allow one.
+ *   trackers=N          Only the first N of `clients`. The kernel's methods allow one, and
+ *                       PAGEMAP_SCAN also needs without=collapse.
  *   starve=N            In one collection of N, the module gets no memory.
  *   withhold=N          Drops every Nth page from the reports, to show that this is noticed.
  */
@@ -112,7 +113,7 @@ static const char *find_untested(void)
         if (!chosen[i].performed || (witness != NO_WITNESS && !witnessed[witness]))
             return chosen[i].operation->name;
     }
-    return NULL;
+    return starve && !starved ? "starve" : NULL;
 }
 
 static _Noreturn void fail_at(size_t index, const char *who, const char *what)
