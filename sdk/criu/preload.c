@@ -93,27 +93,27 @@ static bool take_reset(int folder)
     return true;
 }
 
-EXPORTED int openat64(int folder, const char *path, int flags, ...)
+EXPORTED int openat64(int fd, const char *file, int oflag, ...)
 {
     mode_t mode = 0;
 
-    if ((flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE) {
+    if ((oflag & O_CREAT) || (oflag & O_TMPFILE) == O_TMPFILE) {
         va_list arguments;
 
-        va_start(arguments, flags);
+        va_start(arguments, oflag);
         mode = va_arg(arguments, mode_t);
         va_end(arguments);
     }
 
-    int descriptor = syscall(SYS_openat, folder, path, flags, mode);
+    int opened = syscall(SYS_openat, fd, file, oflag, mode);
 
-    if (descriptor >= 0 && strcmp(path, "pagemap") == 0)
-        notice_pagemap(folder, descriptor);
-    if (descriptor >= 0 && strcmp(path, "clear_refs") == 0 && take_reset(folder)) {
-        close(descriptor);
-        return memfd_create(path, MFD_CLOEXEC);
+    if (opened >= 0 && strcmp(file, "pagemap") == 0)
+        notice_pagemap(fd, opened);
+    if (opened >= 0 && strcmp(file, "clear_refs") == 0 && take_reset(fd)) {
+        close(opened);
+        return memfd_create(file, MFD_CLOEXEC);
     }
-    return descriptor;
+    return opened;
 }
 
 /* What a fortified build calls in its place. */
@@ -143,16 +143,16 @@ static void collect_once(void)
     pagemap.collected = true;
 }
 
-EXPORTED ssize_t pread64(int descriptor, void *buffer, size_t size, off64_t offset)
+EXPORTED ssize_t pread64(int fd, void *buf, size_t nbytes, off64_t offset)
 {
-    if (!is_pagemap(descriptor))
-        return syscall(SYS_pread64, descriptor, buffer, size, offset);
+    if (!is_pagemap(fd))
+        return syscall(SYS_pread64, fd, buf, nbytes, offset);
     collect_once();
 
-    ssize_t done = syscall(SYS_pread64, descriptor, buffer, size, offset);
+    ssize_t done = syscall(SYS_pread64, fd, buf, nbytes, offset);
 
     if (done > 0)
-        pagemap_mark_entries(pagemap.changes, offset / sizeof(uint64_t) * PAGEMAP_PAGE_SIZE, buffer,
+        pagemap_mark_entries(pagemap.changes, offset / sizeof(uint64_t) * PAGEMAP_PAGE_SIZE, buf,
                              done / sizeof(uint64_t));
     return done;
 }
@@ -183,16 +183,16 @@ static int scan(int descriptor, struct scan_request *request)
     return count;
 }
 
-EXPORTED int ioctl(int descriptor, unsigned long command, ...)
+EXPORTED int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;
 
-    va_start(arguments, command);
+    va_start(arguments, request);
 
     void *argument = va_arg(arguments, void *);
 
     va_end(arguments);
-    if (command == SCAN_IOCTL && is_pagemap(descriptor))
-        return scan(descriptor, argument);
-    return syscall(SYS_ioctl, descriptor, command, argument);
+    if (request == SCAN_IOCTL && is_pagemap(fd))
+        return scan(fd, argument);
+    return syscall(SYS_ioctl, fd, request, argument);
 }

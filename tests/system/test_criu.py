@@ -1,4 +1,4 @@
-"""Debian's CRIU under transom-criu, in the default VM. programs/criu_workload.c is what it dumps."""
+"""Debian's CRIU under transom-criu, in the default VM. It dumps programs/criu_workload.c."""
 
 import itertools
 
