@@ -53,7 +53,7 @@ static bool add_link(struct link *link, frame_t frame)
     struct frame_chunk *chunk;
     struct hlist_head *list;
 
-    if (!frames_links(&frame_table, frame) && !add_chunk(frame / CHUNK_FRAMES))
+    if (!frames_has_chunk(&frame_table, frame / CHUNK_FRAMES) && !add_chunk(frame / CHUNK_FRAMES))
         return false;
     chunk = &frame_table.chunks[frame / CHUNK_FRAMES];
     list = &chunk->lists[frame % CHUNK_FRAMES];

@@ -45,14 +45,23 @@ static inline frame_t frame_of(unsigned long pfn)
     return pfn >= FRAME_FIRST && pfn <= U32_MAX ? pfn : FRAME_UNKNOWN;
 }
 
-/* Returns NULL or an empty list for a frame that has no links. */
-static inline struct hlist_head *frames_links(const struct frame_table *table, unsigned long pfn)
+static inline bool frames_has_chunk(const struct frame_table *table, size_t index)
 {
-    size_t chunk = pfn / CHUNK_FRAMES;
+    return index < table->chunk_count && table->chunks[index].lists;
+}
 
-    if (chunk >= table->chunk_count || !table->chunks[chunk].lists)
+/* Both return NULL if there is none. */
+static inline struct link *frames_first_link(const struct frame_table *table, unsigned long pfn)
+{
+    if (!frames_has_chunk(table, pfn / CHUNK_FRAMES))
         return NULL;
-    return &table->chunks[chunk].lists[pfn % CHUNK_FRAMES];
+    return hlist_entry_safe(table->chunks[pfn / CHUNK_FRAMES].lists[pfn % CHUNK_FRAMES].first,
+                            struct link, node);
+}
+
+static inline struct link *frames_next_link(const struct link *link)
+{
+    return hlist_entry_safe(link->node.next, struct link, node);
 }
 
 /* Moves a link to another frame, or to FRAME_UNKNOWN if there is no memory for that. */

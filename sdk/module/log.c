@@ -150,7 +150,7 @@ static u64 update(u64 command)
     hypervisor_end();
 
     log.queued = 0;
-    if (result != 0 || !(state & TRANSOM_LOG_IS_OPEN))
+    if (result != 0 || !(state & TRANSOM_LOG_IS_OPEN) || end - log.tail > log.ring.count)
         hypervisor_set_gone();
     if (hypervisor_is_gone())
         return log.tail;
@@ -192,12 +192,24 @@ void log_unwatch(unsigned long frame)
     queue(frame, TRANSOM_REQUEST_UNWATCH);
 }
 
+static struct log_batch take_entries(void)
+{
+    const u64 *ring = log.ring.words;
+    u64 end = update(TRANSOM_LOG_COLLECT);
+    size_t first = log.tail & (log.ring.count - 1), count = end - log.tail;
+    size_t unwrapped = min(count, log.ring.count - first);
+
+    log.tail = end;
+    return (struct log_batch){{
+        {ring + first, ring + first + unwrapped},
+        {ring, ring + (count - unwrapped)},
+    }};
+}
+
 bool log_collect(struct log_batch *batch)
 {
     lockdep_assert_held(&log_lock);
-    *batch = (struct log_batch){log.ring.words, log.ring.count - 1, log.tail, log.tail};
-    if (log.open)
-        batch->end = log.tail = update(TRANSOM_LOG_COLLECT);
+    *batch = log.open ? take_entries() : (struct log_batch){0};
     if (!log.lossy)
         return true;
     log.lossy = false;

@@ -14,10 +14,11 @@
 
 extern struct mutex log_lock;
 
-/* The entries of one collection, which are guest-physical addresses. */
+/* The entries of one collection, which are guest-physical addresses. The ring may wrap in them. */
 struct log_batch {
-    const u64 *ring;
-    u64 mask, start, end; /* position P is ring[P & mask] */
+    struct {
+        const u64 *start, *end;
+    } parts[2];
 };
 
 /* All but these two need log_lock held. */

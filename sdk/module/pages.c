@@ -8,8 +8,11 @@
 
 #define DIRECTORY_LEAVES PTRS_PER_PMD
 
+static_assert(REPORT_RESERVE >= WINDOW_PAGES / 2, "every other page of a leaf may be marked");
+
 /* The bitmaps let a collection pass over 64 leaves at a time. */
 struct directory {
+    struct list_head node;
     unsigned long base;
     DECLARE_BITMAP(present, DIRECTORY_LEAVES);
     DECLARE_BITMAP(settled, DIRECTORY_LEAVES); /* has no holes */
@@ -20,6 +23,7 @@ struct directory {
 void pages_init(struct pages *pages)
 {
     xa_init_flags(&pages->directories, XA_FLAGS_ACCOUNT);
+    INIT_LIST_HEAD(&pages->list);
 }
 
 static struct directory *find_directory(struct pages *pages, unsigned long address)
@@ -38,8 +42,10 @@ static struct directory *add_directory(struct pages *pages, unsigned long addres
     directory->base = address & PUD_MASK;
     directory->leaves = memory_alloc(DIRECTORY_LEAVES, sizeof(void *));
     if (directory->leaves &&
-        xa_insert(&pages->directories, address >> PUD_SHIFT, directory, MEMORY_GFP) == 0)
+        xa_insert(&pages->directories, address >> PUD_SHIFT, directory, MEMORY_GFP) == 0) {
+        list_add_tail(&directory->node, &pages->list);
         return directory;
+    }
     kvfree(directory->leaves);
     kvfree(directory);
     return NULL;
@@ -48,6 +54,7 @@ static struct directory *add_directory(struct pages *pages, unsigned long addres
 static void remove_directory(struct pages *pages, struct directory *directory)
 {
     xa_erase(&pages->directories, directory->base >> PUD_SHIFT);
+    list_del(&directory->node);
     pages->recent = NULL;
     kvfree(directory->leaves);
     kvfree(directory);
@@ -90,10 +97,10 @@ static void remove_leaf(struct leaf *leaf)
 
 void pages_destroy(struct pages *pages)
 {
-    struct directory *directory;
-    unsigned long index, slot;
+    struct directory *directory, *next;
+    unsigned long slot;
 
-    xa_for_each(&pages->directories, index, directory) {
+    list_for_each_entry_safe(directory, next, &pages->list, node) {
         for_each_set_bit(slot, directory->present, DIRECTORY_LEAVES) {
             remove_leaf(directory->leaves[slot]);
             cond_resched();
@@ -250,50 +257,59 @@ void pages_report_holes(struct pages *pages, unsigned long start, unsigned long 
     }
 }
 
-void pages_mark_written(void)
+static void mark_entries(const u64 *entry, const u64 *end)
 {
     const struct frame_table table = frame_table;
-    struct log_batch batch;
     struct link *link;
+
+    for (; entry < end; entry++) {
+        for (link = frames_first_link(&table, PHYS_PFN(*entry)); link;
+             link = frames_next_link(link))
+            mark_link(link);
+    }
+}
+
+void pages_mark_written(void)
+{
+    struct log_batch batch;
 
     if (!log_collect(&batch)) {
         frames_watch_again(mark_link);
         log_flush();
         return;
     }
-    for (u64 position = batch.start; position < batch.end; position++) {
-        struct hlist_head *links =
-            frames_links(&table, PHYS_PFN(batch.ring[position & batch.mask]));
-
-        if (!links)
-            continue;
-        hlist_for_each_entry(link, links, node)
-            mark_link(link);
-    }
+    for (unsigned int i = 0; i < ARRAY_SIZE(batch.parts); i++)
+        mark_entries(batch.parts[i].start, batch.parts[i].end);
 }
 
-static __always_inline void report_word(unsigned long bits, unsigned long base,
-                                        struct report *report)
+/* Takes a word that is not 0, and returns the end of the ranges that it has stored. */
+static __always_inline struct transom_ioctl_range *
+store_runs(unsigned long bits, unsigned long base, struct transom_ioctl_range *to)
 {
-    while (bits) {
-        /* Adding the lowest bit carries through its run, to the first clear bit after it. */
-        unsigned long carried = bits + (bits & -bits);
-        unsigned long end = carried ? __ffs(carried) : BITS_PER_LONG;
+    /* Each bit of this is where a run starts or ends, but for an end beyond the word. */
+    unsigned long edges = bits ^ (bits << 1);
 
-        report_add(report, base + PFN_PHYS(__ffs(bits)), base + PFN_PHYS(end));
-        bits &= carried;
-    }
+    do {
+        to->start = base + PFN_PHYS(__ffs(edges));
+        edges &= edges - 1;
+        to->end = base + PFN_PHYS(edges ? __ffs(edges) : BITS_PER_LONG);
+        edges &= edges - 1;
+        to++;
+    } while (edges);
+    return to;
 }
 
-static __always_inline void harvest_leaf(struct leaf *leaf, unsigned long base,
-                                         struct report *report)
+static void harvest_leaf(struct leaf *leaf, unsigned long base, struct report *report)
 {
+    struct transom_ioctl_range *to = report_reserve(report);
+
     for (unsigned long words = leaf->dirty_words; words; words &= words - 1) {
         unsigned long word = __ffs(words);
 
-        report_word(leaf->dirty[word], base + PFN_PHYS(word * BITS_PER_LONG), report);
+        to = store_runs(leaf->dirty[word], base + PFN_PHYS(word * BITS_PER_LONG), to);
         leaf->dirty[word] = 0;
     }
+    report->count = to - report->ranges;
     leaf->dirty_words = 0;
     if (!leaf->used)
         remove_leaf(leaf);
@@ -313,10 +329,9 @@ static void harvest_directory(struct directory *directory, struct report *report
 
 void pages_harvest(struct pages *pages, struct report *report)
 {
-    struct directory *directory;
-    unsigned long index;
+    struct directory *directory, *next;
 
-    xa_for_each(&pages->directories, index, directory) {
+    list_for_each_entry_safe(directory, next, &pages->list, node) {
         harvest_directory(directory, report);
         if (bitmap_empty(directory->present, DIRECTORY_LEAVES))
             remove_directory(pages, directory);

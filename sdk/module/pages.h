@@ -31,6 +31,7 @@ struct leaf {
 
 struct pages {
     struct xarray directories;
+    struct list_head list; /* of the same, which is far quicker to go through */
     struct directory *recent;
 };
 

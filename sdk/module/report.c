@@ -6,7 +6,7 @@
 
 #include "memory.h"
 
-#define FIRST_CAPACITY 1024
+#define FIRST_CAPACITY (4 * REPORT_RESERVE)
 
 int report_init(struct report *report)
 {
@@ -42,4 +42,14 @@ void report_make_room(struct report *report)
     kvfree(report->ranges);
     report->ranges = larger;
     report->capacity *= 2;
+}
+
+void report_add(struct report *report, unsigned long start, unsigned long end)
+{
+    if (report->count && report->ranges[report->count - 1].end == start) {
+        report->ranges[report->count - 1].end = end;
+        return;
+    }
+    *report_reserve(report) = (struct transom_ioctl_range){start, end};
+    report->count++;
 }

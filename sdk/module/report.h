@@ -8,6 +8,8 @@
 
 #include "transom_ioctl.h"
 
+#define REPORT_RESERVE 256
+
 struct report {
     struct transom_ioctl_range *ranges;
     size_t count, capacity;
@@ -19,18 +21,18 @@ void report_destroy(struct report *report);
 /* Leaves one range that covers them all. */
 void report_collapse(struct report *report);
 
-/* Grows a full report or, without the memory for that, collapses it. */
+/* Grows the report or, without the memory for that, collapses it. */
 void report_make_room(struct report *report);
 
-static inline void report_add(struct report *report, unsigned long start, unsigned long end)
+/* Returns room for REPORT_RESERVE more ranges. The caller adds those that it stores to the count.
+ */
+static inline struct transom_ioctl_range *report_reserve(struct report *report)
 {
-    if (report->count && report->ranges[report->count - 1].end == start) {
-        report->ranges[report->count - 1].end = end;
-        return;
-    }
-    if (unlikely(report->count == report->capacity))
+    if (unlikely(report->capacity - report->count < REPORT_RESERVE))
         report_make_room(report);
-    report->ranges[report->count++] = (struct transom_ioctl_range){start, end};
+    return &report->ranges[report->count];
 }
+
+void report_add(struct report *report, unsigned long start, unsigned long end);
 
 #endif

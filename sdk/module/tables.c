@@ -7,7 +7,7 @@
 #include <linux/rcupdate.h>
 
 /* Empty entries are passed over in groups. */
-#define GROUP BITS_PER_BYTE
+#define GROUP BITS_PER_TYPE(u8)
 
 /* An entry with PROT_NONE, or one that waits for a NUMA hinting fault, still has its frame. */
 #define HAS_FRAME (_PAGE_PRESENT | _PAGE_PROTNONE)
@@ -218,25 +218,48 @@ bool tables_read(struct vm_area_struct *vma, const struct window *window, struct
     return away;
 }
 
-/* x86 is little-endian, so each byte of the bitmap is for one group of entries. */
-static bool take_new_entries(const pte_t *table, const struct window *window, const u8 *known,
-                             struct sample *sample)
+static __always_inline u64 any_of_word(const u64 *entries)
 {
-    unsigned int last_group = (window->end - 1) / GROUP;
+    return any_of_group(entries) | any_of_group(entries + GROUP) |
+           any_of_group(entries + 2 * GROUP) | any_of_group(entries + 3 * GROUP) |
+           any_of_group(entries + 4 * GROUP) | any_of_group(entries + 5 * GROUP) |
+           any_of_group(entries + 6 * GROUP) | any_of_group(entries + 7 * GROUP);
+}
+
+/* For a word of a bitmap and its entries: which have a frame, and are not known. */
+static unsigned long find_new(const u64 *entries, unsigned long known)
+{
+    unsigned long found = 0;
+
+    if (known == ULONG_MAX || (!known && !(any_of_word(entries) & HAS_FRAME)))
+        return 0;
+    for (unsigned int first = 0; first < BITS_PER_LONG; first += GROUP, known >>= GROUP) {
+        if (!(u8)known && !(any_of_group(entries + first) & HAS_FRAME))
+            continue;
+        for (unsigned long holes = (u8)~known; holes; holes &= holes - 1) {
+            if (entries[first + __ffs(holes)] & HAS_FRAME)
+                found |= BIT(first + __ffs(holes));
+        }
+    }
+    return found;
+}
+
+static bool take_new_entries(const pte_t *table, const struct window *window,
+                             const unsigned long *known, struct sample *sample)
+{
+    unsigned int last_word = BIT_WORD(window->end - 1);
     bool any = false;
 
-    for (unsigned int group = window->first / GROUP; group <= last_group; group++) {
-        const u64 *entries = (const u64 *)table + group * GROUP;
+    for (unsigned int word = BIT_WORD(window->first); word <= last_word; word++) {
+        unsigned long found = find_new((const u64 *)table + word * BITS_PER_LONG, known[word]);
 
-        if (!known[group] && !(any_of_group(entries) & HAS_FRAME))
-            continue;
-        for (unsigned long holes = known[group] ^ U8_MAX; holes; holes &= holes - 1) {
-            unsigned int i = group * GROUP + __ffs(holes);
+        for (; found; found &= found - 1) {
+            unsigned int i = word * BITS_PER_LONG + __ffs(found);
 
-            if (!(entries[__ffs(holes)] & HAS_FRAME) || i < window->first || i >= window->end)
-                continue;
-            take_entry(READ_ONCE(table[i]), i, sample);
-            any = true;
+            if (i >= window->first && i < window->end) {
+                take_entry(READ_ONCE(table[i]), i, sample);
+                any = true;
+            }
         }
     }
     return any;
@@ -250,7 +273,7 @@ bool tables_read_new(struct vm_area_struct *vma, const struct window *window,
 
     bitmap_zero(sample->mapped, WINDOW_PAGES);
     open_view(vma, window->base, &view);
-    any = view.table && take_new_entries(view.table, window, (const u8 *)known, sample);
+    any = view.table && take_new_entries(view.table, window, known, sample);
     close_view(vma, &view);
     if (view.huge == FRAME_NONE)
         return any;
