@@ -198,13 +198,13 @@ static void start_echo(int *from, int *to)
     *to = down[1];
 }
 
-static void fault_pages_in(void)
+/* In the heap: whether a new mapping needs a page table of its own would differ from run to run. */
+static void fault_pages_in(const struct heap *heap)
 {
-    volatile char *memory = map(CHORE_FAULTS * PAGE);
-
+    if (madvise((void *)heap->base, CHORE_FAULTS * PAGE, MADV_DONTNEED) != 0)
+        err(EXIT_FAILURE, "madvise");
     for (size_t page = 0; page < CHORE_FAULTS; page++)
-        memory[page * PAGE] = 1;
-    munmap((void *)memory, CHORE_FAULTS * PAGE);
+        heap->base[page * PAGE] = 1;
 }
 
 /* Context switches, and then writes and faults: with no tracker yet, after one, or under one. */
@@ -229,7 +229,7 @@ static void measure_chores(const char *state)
             pass_byte(from, to);
         marker(TAG_MIDDLE);
         write_pages(&heap, CHORE_WRITES, round);
-        fault_pages_in();
+        fault_pages_in(&heap);
         marker(TAG_END);
     }
     marker(TAG_JOB);

@@ -1,6 +1,6 @@
 """What tracking adds to writing pages and collecting them, and what it adds to other work."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from launcher.bench.model import Figure, Options, Peer, Target
 from launcher.bench.tracking import guest, jobs
@@ -10,8 +10,10 @@ from launcher.process import say
 
 HEAP_MIB = 128
 GUEST_MEMORY = 640 * MIB  # with under 512 MiB, Linux turns transparent huge pages off
-ROUNDS = {256: 7, 16384: 3}  # by the pages written in each
+PAGES_WRITTEN = (256, 16384)
+ROUNDS = 5
 HUGE_PAGES_WRITTEN = 256
+LONG_ROUND = 16384  # pages. A peer's has so many timer ticks that all rounds are alike.
 
 PEER_DIVISOR = 5
 LOG_ENTRIES = 512
@@ -84,14 +86,17 @@ def chore_figures(never: Job, closed: Job, tracked: Job) -> list[Figure]:
     ]
 
 
-def measure(options: Options) -> list[Figure]:
-    methods = [UNTRACKED, *jobs.methods(options)]
-    if methods == [UNTRACKED]:
-        return []
+def _job(method: str, pages: int) -> tuple[str, int, int]:
+    is_long = pages >= LONG_ROUND and method not in (UNTRACKED, "transom")
+    return method, pages, 1 if is_long else ROUNDS
+
+
+def measure_methods(tracking: Sequence[str]) -> list[Figure]:
+    methods = [UNTRACKED, *tracking]
     say("measuring writes and collections")
-    cases = [*(("small", pages) for pages in ROUNDS), ("huge", HUGE_PAGES_WRITTEN)]
+    cases = [*(("small", pages) for pages in PAGES_WRITTEN), ("huge", HUGE_PAGES_WRITTEN)]
     commands = [
-        jobs.writes(layout, HEAP_MIB, HEAP_MIB, ((each, pages, ROUNDS[pages]) for each in methods))
+        jobs.writes(layout, HEAP_MIB, HEAP_MIB, (_job(method, pages) for method in methods))
         for layout, pages in cases
     ]
     results = iter(jobs.run([*commands, *(CHORES if "transom" in methods else ())], GUEST_MEMORY))
@@ -101,3 +106,8 @@ def measure(options: Options) -> list[Figure]:
         by_method = {method: next(results) for method in methods}
         figures += write_figures(name, pages, by_method, gated=layout == "small")
     return figures + (chore_figures(*results) if "transom" in methods else [])
+
+
+def measure(options: Options) -> list[Figure]:
+    methods = jobs.methods(options)
+    return measure_methods(methods) if methods else []
