@@ -43,6 +43,7 @@ static const struct symbol {
     FUNCTION(init),
     FUNCTION(is_incremental_mode),
     FUNCTION(is_init_called),
+    FUNCTION(malloc_kind),
     FUNCTION(set_manual_vdb_allowed),
     FUNCTION(set_on_collection_event),
     FUNCTION(size),

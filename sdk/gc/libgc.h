@@ -28,6 +28,7 @@ struct libgc {
     typeof(GC_init) *init;
     typeof(GC_is_incremental_mode) *is_incremental_mode;
     typeof(GC_is_init_called) *is_init_called;
+    typeof(GC_malloc_kind) *malloc_kind;
     typeof(GC_set_manual_vdb_allowed) *set_manual_vdb_allowed;
     typeof(GC_set_on_collection_event) *set_on_collection_event;
     typeof(GC_size) *size;

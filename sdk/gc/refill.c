@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "refill.h"
 
+#include <dlfcn.h>
+#include <elf.h>
 #include <stdint.h>
 
 #define LARGEST_SMALL_OBJECT (LIBGC_BLOCK_SIZE / 2) /* larger ones are on no free list */
@@ -16,8 +18,18 @@ struct refill {
 
 static const struct libgc *_Atomic enabled;
 
+/* The code of GC_malloc_kind. While either is still 0, no caller lies in it. */
+static uintptr_t allocator_start, allocator_size;
+
 void refill_enable(const struct libgc *gc)
 {
+    const Elf64_Sym *symbol = NULL;
+    Dl_info place;
+
+    if (dladdr1((void *)gc->malloc_kind, &place, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+        allocator_start = (uintptr_t)gc->malloc_kind;
+        allocator_size = symbol->st_size;
+    }
     enabled = gc;
 }
 
@@ -100,4 +112,17 @@ void GC_generic_malloc_many(size_t size, int kind, void **result)
         refill_list(gc, size, kind, result);
     else
         libgc_require()->generic_malloc_many(size, kind, result);
+}
+
+__attribute__((noinline)) static void pass_on_change(const void *object)
+{
+    libgc_require()->end_stubborn_change(object);
+}
+
+/* Other callers may mean an object that has not been written, but whose mark procedure will now
+ * find something else. */
+void GC_end_stubborn_change(const void *object)
+{
+    if ((uintptr_t)__builtin_return_address(0) - allocator_start >= allocator_size)
+        pass_on_change(object);
 }

@@ -21,7 +21,6 @@ COMMANDS = {BASELINE: "gc_trees_baseline", OWN_SOFT_DIRTY: "gc_trees"} | {
     method: f"TRANSOM_TRACK_METHOD={method} transom-gc --verbose gc_trees"
     for method in ("transom", "pagemap-scan", "soft-dirty")
 }
-HUGE_PAGES = {"never": "Trees under libgc", "always": "Trees under libgc, in huge pages"}
 
 RESULT = re.compile(
     r"(?:tracked by the method (\S+)\s+)?bench gc collections=(\d+) full=(\d+) heap=(\d+)"
@@ -65,7 +64,7 @@ def _check_alike(outcomes: Mapping[Peer, Outcome]) -> None:
         raise LauncherError(f"the runs differ in their collections (all, full): {made}")
 
 
-def _figure(name: str, outcomes: Mapping[Peer, Outcome]) -> Figure:
+def _figure(outcomes: Mapping[Peer, Outcome]) -> Figure:
     """Soft-dirty's column has the cheaper of its two sides. The details have both."""
     _check_alike(outcomes)
     baseline = outcomes[BASELINE].counts.instructions
@@ -91,7 +90,7 @@ def _figure(name: str, outcomes: Mapping[Peer, Outcome]) -> Figure:
     }
     target = guest.share_of_best_peer(best_peer, PEER_DIVISOR)
     group = "Percent more instructions than with free dirty bits"
-    return Figure(group, name, percent | best_peer, target, details, decimals=1)
+    return Figure(group, "Trees under libgc", percent | best_peer, target, details, decimals=1)
 
 
 def measure(options: Options) -> list[Figure]:
@@ -103,9 +102,5 @@ def measure(options: Options) -> list[Figure]:
     if sides == [BASELINE]:
         return []
     say("measuring a program under libgc")
-    script = []
-    for setting in HUGE_PAGES:
-        script.append(f"echo {setting} > /sys/kernel/mm/transparent_hugepage/enabled")
-        script += [COMMANDS[side] for side in sides]
-    outcomes = _outcomes(guest.run("\n".join(script), map(guest.built, PROGRAMS)))
-    return [_figure(name, {side: next(outcomes) for side in sides}) for name in HUGE_PAGES.values()]
+    result = guest.run("\n".join(COMMANDS[side] for side in sides), map(guest.built, PROGRAMS))
+    return [_figure(dict(zip(sides, _outcomes(result), strict=True)))]
