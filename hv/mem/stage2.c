@@ -199,6 +199,16 @@ bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation)
     return flushed;
 }
 
+bool stage2_holds_old_tables(struct stage2 *stage2)
+{
+    stage2_begin_change(stage2);
+
+    bool holds = stage2->retired.count;
+
+    stage2_end_change(stage2);
+    return holds;
+}
+
 bool stage2_await_flush(struct stage2 *stage2, uint64_t *generation)
 {
     if (!*generation) {

@@ -77,6 +77,9 @@ struct stage2_unmapped {
 /* Does not wait: the users have been kicked, so ask again later. */
 [[nodiscard]] bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation);
 
+/* Whether tables that were taken out still wait for a flush. Frees those that no longer do. */
+[[nodiscard]] bool stage2_holds_old_tables(struct stage2 *stage2);
+
 /* Has every user flush, for changes that started no generation. Call it until it returns true, with
  * a variable that is 0 at first. A caller that is a user itself enters again between the calls. */
 [[nodiscard]] bool stage2_await_flush(struct stage2 *stage2, uint64_t *generation);

@@ -202,6 +202,9 @@ static void step_requests(struct vcpu *vcpu, struct write_log_call *call)
     uint64_t requests[REQUESTS_PER_STEP];
     unsigned count = MIN(call->limit - call->cursor, REQUESTS_PER_STEP);
 
+    /* Each split takes a new table, so a slow sibling would let the joined ones pile up. */
+    if (count && stage2_holds_old_tables(memory))
+        return;
     if (guest_read(memory, gpa(call->requests + call->cursor * ENTRY_SIZE), requests,
                    count * ENTRY_SIZE) != STATUS_OK) {
         call->state |= TRANSOM_LOG_REFUSED;

@@ -307,6 +307,35 @@ static void meter_waits_for_a_running_vcpu_to_flush(void **)
     stop_rival();
 }
 
+static uint64_t most_held;
+
+static void run_rival_seldom(void)
+{
+    static unsigned steps;
+
+    most_held = MAX(most_held, vm->account.bytes);
+    if (++steps % 50 == 0)
+        run_rival();
+}
+
+static void splitting_and_joining_beside_a_slow_vcpu_piles_up_no_tables(void **)
+{
+    const unsigned count = 4000;
+
+    boot(true, false);
+    start_rival();
+    run_rival();
+    fake_host.on_interrupt_window = run_rival_seldom;
+    prepare_update(0, 0, 0);
+    for (unsigned i = 0; i < count; i++)
+        put(REQUESTS + i * sizeof(uint64_t),
+            request_for(i % 2 ? TRANSOM_REQUEST_UNWATCH : TRANSOM_REQUEST_WATCH, 0, 1));
+    put(field(0, TRANSOM_FIELD_REQUEST_COUNT), count);
+    assert_int_equal(hypercall(0, TRANSOM_CALL_LOG_UPDATE), 0);
+    assert_in_range(most_held - vm->account.bytes, PAGE_SIZE, 64 * PAGE_SIZE);
+    stop_rival();
+}
+
 static void page_without_a_table_is_refused_and_can_be_asked_for_again(void **)
 {
     uint64_t request = request_for(TRANSOM_REQUEST_WATCH, 0, 1);
@@ -371,6 +400,7 @@ int main(void)
         RIG_TEST(watchers_miss_no_write_among_small_code_pages),
         RIG_TEST(running_vcpu_that_has_cached_a_dirty_page_logs_its_next_write),
         RIG_TEST(meter_waits_for_a_running_vcpu_to_flush),
+        RIG_TEST(splitting_and_joining_beside_a_slow_vcpu_piles_up_no_tables),
         RIG_TEST(page_without_a_table_is_refused_and_can_be_asked_for_again),
         RIG_TEST(meter_without_tables_says_so_and_keeps_none),
         RIG_TEST(unfinished_call_keeps_others_out_and_survives_a_rebuild),
