@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from launcher import counters, criu, packages
+from launcher import criu, packages
 from launcher.bench import counted
-from launcher.bench.model import Figure, Options, Peer
+from launcher.bench.model import Figure, Options
 from launcher.bench.tracking import guest
 from launcher.errors import LauncherError
 from launcher.initramfs import Initramfs
@@ -27,6 +27,8 @@ PEER_DIVISOR = 3
 # The argument of the program for each side.
 UNTRACKED, RESETS = "nothing", "reset"
 CRIUS = {"transom": "transom-criu", "soft-dirty": "criu"}
+
+IN_LOAD, IN_INCREMENTS, ONCE = "The load", "Three increments", "The first pre-dump, and the end"
 
 # CRIU probes the kernel in its first run, whatever that is for.
 WARM_UP = "criu check > /dev/null 2>&1 || true"
@@ -63,7 +65,7 @@ def _equip(image: Initramfs) -> None:
 def _series(result: counted.Run) -> Iterator[Series]:
     outputs = iter(result.serial.split(LAST_LINE))
     spans: dict[int, list[int]] = {TAG_LOAD: [], TAG_CHECKPOINT: []}
-    samples: list[counters.Sample] = result.samples
+    samples = result.samples
     for start, end in zip(samples[::2], samples[1::2], strict=True):
         instructions = (end.total - start.total).instructions
         if start.tag != TAG_EXIT:
@@ -74,42 +76,48 @@ def _series(result: counted.Run) -> Iterator[Series]:
         spans = {tag: [] for tag in spans}
 
 
-def _figures(runs: Mapping[str, Series]) -> list[Figure]:
-    stock, resets, untracked = runs[CRIUS["soft-dirty"]], runs[RESETS], runs[UNTRACKED]
+def _added(run: Series, runs: Mapping[str, Series]) -> dict[str, int]:
+    """A side's instructions beyond the baseline's."""
+    stock, resets = runs[CRIUS["soft-dirty"]], runs[RESETS]
     dumps = [
-        dump - reset for dump, reset in zip(stock.checkpoints, resets.checkpoints, strict=True)
+        own - (plain - reset)
+        for own, plain, reset in zip(
+            run.checkpoints, stock.checkpoints, resets.checkpoints, strict=True
+        )
     ]
-    sides = {side: runs[program] for side, program in CRIUS.items() if program in runs}
-    parts = {
-        "The first pre-dump, and the end": {
-            side: run.checkpoints[0] - dumps[0] + run.exit - stock.exit
-            for side, run in sides.items()
-        },
-        "The load": {side: sum(run.loads) - sum(untracked.loads) for side, run in sides.items()},
-        "Three increments": {
-            side: sum(run.checkpoints[1:]) - sum(dumps[1:]) for side, run in sides.items()
-        },
+    return {
+        IN_LOAD: sum(run.loads) - sum(runs[UNTRACKED].loads),
+        IN_INCREMENTS: sum(dumps[1:]),
+        ONCE: dumps[0] + run.exit - stock.exit,
     }
-    baseline = sum(untracked.loads) + sum(dumps)
-    percent: dict[Peer, float] = {
-        side: 100 * sum(part[side] for part in parts.values()) / baseline for side in sides
-    }
-    target = guest.share_of_best_peer(percent, PEER_DIVISOR)
-    details = {side: vars(run) | {"baseline": baseline} for side, run in sides.items()}
+
+
+def _figures(runs: Mapping[str, Series]) -> list[Figure]:
+    sides = {side: runs[program] for side, program in CRIUS.items()}
+    added = {side: _added(run, runs) for side, run in sides.items()}
+
+    def overhead(name: str, first: int, parts: tuple[str, ...]) -> Figure:
+        baseline = sum(runs[UNTRACKED].loads) + sum(sides["soft-dirty"].checkpoints[first:])
+        baseline -= sum(runs[RESETS].checkpoints[first:])
+        percent = {
+            side: 100 * sum(added[side][part] for part in parts) / baseline for side in sides
+        }
+        target = guest.share_of_best_peer(percent, PEER_DIVISOR)
+        details = {side: vars(run) | {"baseline": baseline} for side, run in sides.items()}
+        group = "Percent more instructions than with free dirty bits"
+        return Figure(group, name, percent, target, details, decimals=1)
+
+    def millions(part: str) -> Figure:
+        values = {side: added[side][part] / 1e6 for side in sides}
+        return Figure("Million instructions added to CRIU on redis", part, values, decimals=1)
+
     pages = {side: sum(run.pages[1:]) for side, run in sides.items()}
-    group = "Percent more instructions than with free dirty bits"
     return [
-        Figure(group, "CRIU on redis", percent, target, details, decimals=1),
-        *(
-            Figure("Million instructions added to CRIU on redis", name, _millions(part), decimals=1)
-            for name, part in parts.items()
-        ),
-        Figure("Pages dumped from redis", "Three increments", pages),
+        overhead("CRIU on redis, increments", 1, (IN_LOAD, IN_INCREMENTS)),
+        overhead("CRIU on redis, with set-up and end", 0, (IN_LOAD, IN_INCREMENTS, ONCE)),
+        *map(millions, (IN_LOAD, IN_INCREMENTS, ONCE)),
+        Figure("Pages dumped from redis", IN_INCREMENTS, pages),
     ]
-
-
-def _millions(counts: Mapping[Peer, int]) -> dict[Peer, float]:
-    return {side: count / 1e6 for side, count in counts.items()}
 
 
 def measure(options: Options) -> list[Figure]:
