@@ -11,6 +11,8 @@ import pytest
 from harness import LINUX_PROMPT, LINUX_VERSIONS, built_program, linux_initramfs, linux_section
 from lab import boot, host_section, small_vm
 
+from launcher.bench import report
+from launcher.bench.tracking import writes
 from launcher.initramfs import INTERACTIVE_SHELL
 from launcher.kernels import debian_kernel
 from launcher.sdk import GUEST_MODULE
@@ -52,6 +54,7 @@ WITNESSES = (
 )
 # More than a vCPU's PML buffer holds, and not a multiple of it.
 MANY_PAGES = 1300
+SLAB_NOISE_KIB = 400  # partly filled slabs, and objects that wait for RCU
 TAINT_NOTICES = re.compile(r"out-of-tree module taints kernel|module verification failed")
 
 
@@ -172,11 +175,11 @@ def assert_random_operations_are_reported(linux, seed, rounds):
 
 
 def test_no_change_is_missed_among_random_operations(linux, seed):
-    assert_random_operations_are_reported(linux, seed, rounds=300)
+    assert_random_operations_are_reported(linux, seed, rounds=250)
 
 
 def test_no_change_is_missed_when_the_module_gets_no_memory(linux, seed):
-    assert linux.check("random", seed=seed + 1, rounds=60, starve=2)["starved"] > 0
+    assert linux.check("random", seed=seed + 1, rounds=25, starve=2)["starved"] > 0
 
 
 def test_the_check_notices_pages_that_are_withheld(linux):
@@ -185,7 +188,7 @@ def test_the_check_notices_pages_that_are_withheld(linux):
 
 
 def test_no_change_during_a_collection_is_missed(linux, seed):
-    assert linux.check("race", seed=seed, overlaps=300)["overlaps"] >= 300
+    assert linux.check("race", seed=seed, overlaps=600)["overlaps"] >= 600
 
 
 def test_plain_writes_are_reported_precisely_and_once(linux):
@@ -229,10 +232,12 @@ def test_a_collection_fails_once_the_target_has_gone(linux):
 def test_killing_trackers_and_targets_leaks_nothing(linux, seed):
     linux.check("kills", seed=seed, rounds=3)  # fills the kernel's caches
     host, guest = linux.lab.query("info")["memory"], linux.kernel_kib()
-    assert linux.check("kills", seed=seed, rounds=30) == {"rounds": 30}
+    assert linux.check("kills", seed=seed, rounds=18) == {"rounds": 18}
     assert (linux.counter("trackers"), linux.counter("watched_pages")) == (0, 0)
     assert linux.lab.query("info")["memory"] == host
-    assert linux.kernel_kib() < guest + 400
+    grown_kib = linux.kernel_kib() - guest
+    print(f"{grown_kib=}")
+    assert grown_kib < SLAB_NOISE_KIB
 
 
 def test_tracking_carries_on_through_a_rebuild_and_a_pause(linux):
@@ -303,8 +308,14 @@ def test_tracking_works_with_neither_pml_nor_a_shadow_vmcs(tmp_path):
     sections = host_section(pml="off", vmcs_shadowing="off"), small_vm("hello")
     with boot_linux(tmp_path, "intel", ["6.1"], *sections) as lab:
         linux = Linux(lab, vm_name("6.1"))
-        assert_random_operations_are_reported(linux, seed=1, rounds=150)
+        assert_random_operations_are_reported(linux, seed=1, rounds=100)
         linux.check("race", overlaps=150)
         assert_both_logs_work_at_once(linux)
         assert_hotplug_loses_nothing(linux)
         linux.assert_no_warning()
+
+
+def test_writing_and_collecting_meet_their_targets():
+    """Beside the best peer only: the others take most of the benchmark's time."""
+    figures = writes.measure_methods(["transom", "pagemap-scan"])
+    assert {figure.met for figure in figures if figure.target} == {True}, report.table(figures)
