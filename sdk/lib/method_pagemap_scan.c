@@ -55,23 +55,43 @@ static bool harvest(struct transom_tracker *tracker, const struct scan_query *qu
     return true;
 }
 
-/*
- * MADV_DONTNEED of a huge page leaves no page table, and there the fast path sees nothing. The slow
- * one costs several times as much, so it runs only where a table's first entry is empty.
- */
-static bool harvest_lost_tables(struct transom_tracker *tracker, uint64_t start, uint64_t end)
+/* An entry that is still protected shows that the page table has been there all along. */
+static bool harvest_if_table_lost(struct transom_tracker *tracker, uint64_t start, uint64_t end)
 {
     struct pagemap *pagemap = &((struct state *)tracker->state)->survey.pagemap;
 
-    for (uint64_t next; start < end; start = next) {
+    if (transom_pagemap_read_one(pagemap, start) < 0)
+        return false;
+    if (pagemap->entries[0] & ENTRY_UFFD_WP)
+        return true;
+    return harvest(tracker, &empty_pages, start, end) &&
+           harvest(tracker, &written_pages, start, end);
+}
+
+/*
+ * MADV_DONTNEED of a huge page leaves no page table, and not every kernel counts such a hole as
+ * written. The slow path costs several times as much as the fast one, so only a table where nothing
+ * was found gets a second look.
+ */
+static bool harvest_mapping(struct transom_tracker *tracker, uint64_t start, uint64_t end)
+{
+    const struct range_list *report = &tracker->report;
+    size_t i = report->count ? report->count - 1 : 0;
+
+    if (!harvest(tracker, &written_pages, start, end))
+        return false;
+
+    size_t found = report->count;
+
+    for (uint64_t next; start < end && !report->widened; start = next) {
         next = MIN((start | (PAGE_TABLE_SPAN - 1)) + 1, end);
-        if (transom_pagemap_read_one(pagemap, start) < 0)
-            return false;
-        if (!(pagemap->entries[0] & (ENTRY_PRESENT | ENTRY_SWAPPED)) &&
-            !harvest(tracker, &empty_pages, start, next))
+        while (i < found && report->items[i].end <= start)
+            i++;
+        if ((i == found || report->items[i].start >= next) &&
+            !harvest_if_table_lost(tracker, start, next))
             return false;
     }
-    return true;
+    return !report->widened;
 }
 
 static bool enlist(const struct state *state, uint64_t start, uint64_t end)
@@ -97,8 +117,7 @@ static bool watch(struct transom_tracker *tracker, uint64_t start, uint64_t end)
 {
     struct state *state = tracker->state;
 
-    if (is_enlisted(state, start, end) && harvest_lost_tables(tracker, start, end) &&
-        harvest(tracker, &written_pages, start, end))
+    if (is_enlisted(state, start, end) && harvest_mapping(tracker, start, end))
         return true;
     /* It is new, or mremap has moved it here, with protection bits that mean nothing. */
     transom_ranges_add(&tracker->report, start, end);

@@ -8,6 +8,7 @@
 
 #define ENTRY_SOFT_DIRTY (UINT64_C(1) << 55)
 #define ENTRY_EXCLUSIVE  (UINT64_C(1) << 56)
+#define ENTRY_UFFD_WP    (UINT64_C(1) << 57)
 #define ENTRY_SWAPPED    (UINT64_C(1) << 62)
 #define ENTRY_PRESENT    (UINT64_C(1) << 63)
 
