@@ -55,6 +55,8 @@ def guest(request, tmp_path_factory):
     config = write_config(folder, linux_section("linux", initrd, request.param, vcpus=2))
     with Session(config, "--on", "amd", "--cpus", 2) as session:
         session.wait_for_linux()
+        # Linux turns huge pages off in so little memory.
+        session.linux("echo madvise > /sys/kernel/mm/transparent_hugepage/enabled")
         yield Guest(session, request.param)
 
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -238,6 +239,44 @@ static void writes_during_a_collection_are_not_lost(void)
     CHECK(!memchr(seen, false, sizeof(seen)));
 }
 
+static char *page_to_write_before_clearing;
+
+static void *write_first_page(void *memory)
+{
+    write_page(memory, 0);
+    return NULL;
+}
+
+/* Stands in for the C library's, through which libtransom writes to clear_refs. */
+ssize_t pwrite(int fd, const void *buf, size_t n, off_t offset)
+{
+    pthread_t thread;
+
+    if (page_to_write_before_clearing) {
+        CHECK(pthread_create(&thread, NULL, write_first_page, page_to_write_before_clearing) == 0);
+        CHECK(pthread_join(thread, NULL) == 0);
+        page_to_write_before_clearing = NULL;
+    }
+    return syscall(SYS_pwrite64, fd, buf, n, offset);
+}
+
+static void write_between_reading_and_clearing_is_reported(void)
+{
+    char *memory = filled_pages(PAGES);
+    pthread_t thread;
+
+    /* Leaves a stack in the C library's cache, so that no new mapping merges with the range. */
+    CHECK(pthread_create(&thread, NULL, write_first_page, memory) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+
+    struct transom_tracker *tracker = track(0, memory, PAGES), *sibling = track(0, memory, PAGES);
+
+    page_to_write_before_clearing = memory + 9 * PAGE;
+    CHECK(has(collect(tracker), memory, 9, 1) && !page_to_write_before_clearing);
+    CHECK(has(collect(sibling), memory, 9, 1));
+    CHECK(is_narrow(collect(tracker)));
+}
+
 static void wait_until_stopped(pid_t child)
 {
     int status;
@@ -303,6 +342,7 @@ const struct test_case change_cases[] = {
     CASE(range_of_another_userfaultfd_is_reported, "pagemap-scan"),
     CASE(whole_address_space_is_tracked_despite_a_vast_reservation, AUTOMATIC),
     CASE(writes_during_a_collection_are_not_lost, FALLBACKS " " COMPARISONS),
+    CASE(write_between_reading_and_clearing_is_reported, "soft-dirty"),
     CASE(other_process_is_tracked_until_it_exits, "soft-dirty"),
     CASE(other_process_is_tracked_until_it_runs_execve, "soft-dirty"),
     {0},

@@ -2,6 +2,7 @@
  * library_check METHOD...: runs libtransom's cases, and prints a line for each.
  * library_check --choice: prints which method each kind of request gets, or why it gets none.
  */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -126,6 +127,16 @@ void reap(pid_t child)
     CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
+/* In an emulator, each wake-up of a thread on another CPU takes milliseconds. */
+static void stay_on_one_cpu(void)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof(cpus), &cpus) == 0);
+}
+
 static bool run_case(const struct test_case *test, const char *method)
 {
     int status = -1;
@@ -133,6 +144,8 @@ static bool run_case(const struct test_case *test, const char *method)
 
     if (child == 0) {
         force(method);
+        if (strcmp(method, "userfaultfd") == 0)
+            stay_on_one_cpu();
         test->run();
         _exit(0);
     }
