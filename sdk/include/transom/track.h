@@ -29,7 +29,7 @@ struct transom_tracker *transom_track_open(pid_t pid, void *start, size_t length
 /* Every page whose content may have changed since the last call, or since the tracker was opened,
  * sorted and merged. That includes pages that have been mapped or unmapped meanwhile.
  * Returns the number of ranges, or -1. They stay valid until the next call.
- * Safe with the world stopped: it calls no malloc and takes no lock that another thread can hold. */
+ * Safe with the world stopped: it calls no malloc, and no stopped thread can hold its lock. */
 ssize_t transom_track_collect(struct transom_tracker *tracker, const struct transom_range **ranges);
 
 /* This is all that a child can do with a tracker that it has inherited through fork. */
