@@ -21,6 +21,15 @@ TRACKERS = "/sys/module/transom/parameters/trackers"
 
 numbers = itertools.count(1)
 
+# For what does not depend on how the hypervisor logs. CRIU is slow on `intel`.
+on_amd_only = pytest.mark.parametrize("machine", ["amd"], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["amd", "intel"])
+def machine(request):
+    """In this order, the tests for `amd` only share the others' boot."""
+    return request.param
+
 
 @pytest.fixture(scope="module")
 def guest(machine):
@@ -146,6 +155,7 @@ def test_memory_is_wrong_when_pages_are_withheld(tree):
     assert tree.root.wrong_pages() > 0
 
 
+@on_amd_only
 def test_tree_may_fork_exec_and_share_memory_between_dumps(tree):
     tree.root.order("fill shared 1")
     old = tree.root.fork("old")
@@ -170,6 +180,7 @@ def test_tree_may_fork_exec_and_share_memory_between_dumps(tree):
     assert [member.order("verify shared 1 2 3") for member in (tree.root, young)] == [0, 0]
 
 
+@on_amd_only
 def test_dump_that_fails_after_its_reset_loses_nothing(tree):
     script = "'#!/bin/sh' '[ $CRTOOLS_SCRIPT_ACTION != post-dump ]'"
     tree.guest.linux(f"printf '%s\\n' {script} > fail; chmod +x fail")
@@ -184,6 +195,7 @@ def test_dump_that_fails_after_its_reset_loses_nothing(tree):
     assert tree.root.wrong_pages() == 0
 
 
+@on_amd_only
 def test_dump_is_whole_after_the_keeper_has_died_and_the_next_is_small(tree):
     tree.pre_dump("0")
     tree.root.step()
@@ -196,6 +208,7 @@ def test_dump_is_whole_after_the_keeper_has_died_and_the_next_is_small(tree):
     assert tree.root.wrong_pages() == 0
 
 
+@on_amd_only
 def test_later_process_with_the_same_pid_is_tracked_afresh(tree):
     tree.pre_dump("0")
     tree.dump("1", "0")
@@ -208,6 +221,7 @@ def test_later_process_with_the_same_pid_is_tracked_afresh(tree):
     assert tree.root.wrong_pages() == 0
 
 
+@on_amd_only
 def test_soft_dirty_can_stand_in_for_the_log(tree):
     tree.environment = "TRANSOM_TRACK_METHOD=soft-dirty"
     tree.pre_dump("0")
@@ -218,11 +232,13 @@ def test_soft_dirty_can_stand_in_for_the_log(tree):
     assert tree.root.wrong_pages() == 0
 
 
+@on_amd_only
 def test_dump_without_tracking_leaves_no_keeper(tree):
     tree.criu("dump", "0", options="--leave-running")
     wait_until_no_keeper_is_left(tree.guest)
 
 
+@on_amd_only
 def test_dump_is_whole_and_says_why_if_the_process_cannot_be_tracked(tree):
     tree.environment = "TRANSOM_TRACK_METHOD=guesswork"
     tree.pre_dump("0")
@@ -238,6 +254,7 @@ def test_dump_is_whole_and_says_why_if_the_process_cannot_be_tracked(tree):
     assert f"{SOCKETS}: Operation not permitted" in tree.said
 
 
+@on_amd_only
 def test_says_how_to_get_criu_if_it_is_missing(guest):
     hidden = "mv /usr/sbin/criu /criu; transom-criu check; echo $?; mv /criu /usr/sbin"
     message, status = guest.linux(hidden).splitlines()
