@@ -134,7 +134,7 @@ static bool is_pagemap(int descriptor)
 
 /* Comes before the kernel's answer: a page that appears in between must be left to the next dump.
  *
- * CRIU opens the file once before, to find the vDSO, and has the process run code after that.
+ * CRIU may open the file once before, to find the vDSO, and has the process run code after that.
  * Hence a collection for each open file, and not one for each process. */
 static void collect_once(void)
 {
