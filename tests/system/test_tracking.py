@@ -5,10 +5,18 @@ shadow VMCS.
 """
 
 import re
+import time
 from contextlib import contextmanager
 
 import pytest
-from harness import LINUX_PROMPT, LINUX_VERSIONS, built_program, linux_initramfs, linux_section
+from harness import (
+    LINUX_PROMPT,
+    LINUX_VERSIONS,
+    TIMEOUT,
+    built_program,
+    linux_initramfs,
+    linux_section,
+)
 from lab import boot, host_section, small_vm
 
 from launcher.bench import report
@@ -230,14 +238,20 @@ def test_a_collection_fails_once_the_target_has_gone(linux):
 
 
 def test_killing_trackers_and_targets_leaks_nothing(linux, seed):
+    def hypervisor_bytes():
+        return linux.lab.query("info")["memory"]["hypervisor_bytes"]
+
     linux.check("kills", seed=seed, rounds=3)  # fills the kernel's caches
-    host, guest = linux.lab.query("info")["memory"], linux.kernel_kib()
+    guest, host = linux.kernel_kib(), hypervisor_bytes()
     assert linux.check("kills", seed=seed, rounds=18) == {"rounds": 18}
     assert (linux.counter("trackers"), linux.counter("watched_pages")) == (0, 0)
-    assert linux.lab.query("info")["memory"] == host
     grown_kib = linux.kernel_kib() - guest
     print(f"{grown_kib=}")
     assert grown_kib < SLAB_NOISE_KIB
+    # The hypervisor frees its tables only once every CPU has flushed.
+    deadline = time.monotonic() + TIMEOUT
+    while (now := hypervisor_bytes()) > host:
+        assert time.monotonic() < deadline, f"the hypervisor has kept {now - host} bytes"
 
 
 def test_tracking_carries_on_through_a_rebuild_and_a_pause(linux):
