@@ -2,6 +2,7 @@
 /* Tracking through Transom's log. transom.ko does the work: see docs/module.md. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -57,8 +58,14 @@ static int start_tracking(const struct transom_tracker *tracker, int device)
         snprintf(path, sizeof(path), "/proc/%d/mem", tracker->pid);
         request.pid = tracker->pid;
         request.mem_fd = open(path, O_RDONLY | O_CLOEXEC);
-        if (request.mem_fd < 0)
-            return errno;
+        if (request.mem_fd < 0) {
+            int cause = errno;
+
+            /* Either /proc is not mounted, or the target has just been reaped. */
+            if (cause == ENOENT && tgkill(tracker->pid, tracker->pid, 0) < 0 && errno == ESRCH)
+                return ESRCH;
+            return cause;
+        }
     }
 
     int error = ioctl(device, TRANSOM_IOCTL_TRACK, &request) < 0 ? errno : 0;
