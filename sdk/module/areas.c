@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 #include "areas.h"
 
+#include <linux/capability.h>
+#include <linux/cred.h>
 #include <linux/fs.h>
 #include <linux/hugetlb_inline.h>
 #include <linux/magic.h>
@@ -36,6 +38,20 @@ static bool grow(struct areas *areas)
     return true;
 }
 
+static bool is_in_memory(const struct inode *inode)
+{
+    unsigned long magic = inode->i_sb->s_magic;
+
+    return magic == TMPFS_MAGIC || magic == RAMFS_MAGIC || magic == SECRETMEM_MAGIC;
+}
+
+/* The page cache shows what other processes use. Like mincore, keep that from a mere reader. */
+static bool may_see_cache(const struct file *file)
+{
+    return (file->f_mode & FMODE_WRITE) || uid_eq(current_fsuid(), file->f_mapping->host->i_uid) ||
+           ns_capable_noaudit(&init_user_ns, CAP_FOWNER);
+}
+
 static enum area_kind kind_of(struct vm_area_struct *vma)
 {
     const struct inode *inode;
@@ -48,14 +64,7 @@ static enum area_kind kind_of(struct vm_area_struct *vma)
     inode = vma->vm_file->f_mapping->host;
     if (!S_ISREG(inode->i_mode) || IS_DAX(inode))
         return AREA_OPAQUE;
-    switch (inode->i_sb->s_magic) {
-    case TMPFS_MAGIC:
-    case RAMFS_MAGIC:
-    case SECRETMEM_MAGIC:
-        return AREA_MEMORY_FILE;
-    default:
-        return AREA_FILE;
-    }
+    return is_in_memory(inode) && may_see_cache(vma->vm_file) ? AREA_MEMORY_FILE : AREA_FILE;
 }
 
 static struct timespec64 change_time(const struct inode *inode)
@@ -96,6 +105,8 @@ static void read_area(struct area *area, struct vm_area_struct *vma)
     area->offset = vma->vm_pgoff - PHYS_PFN(vma->vm_start);
     if (is_vm_hugetlb_page(vma))
         area->busy = READ_ONCE(mapping->nrpages) != 0;
+    else if (area->kind == AREA_FILE && is_in_memory(mapping->host))
+        area->busy = true; /* a write through a mapping need not set its change time */
     else if (area->kind == AREA_FILE)
         read_file_state(area, mapping->host);
 }

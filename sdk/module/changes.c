@@ -33,6 +33,14 @@ static void widen(struct change *hull, const struct change *change)
         return;
     hull->start = is_empty(hull) ? change->start : min(hull->start, change->start);
     hull->end = max(hull->end, change->end);
+    hull->kind = change->kind;
+}
+
+static enum change_kind kind_of(enum mmu_notifier_event event)
+{
+    if (event == MMU_NOTIFY_UNMAP)
+        return CHANGE_UNMAPPED;
+    return event == MMU_NOTIFY_PROTECTION_VMA ? CHANGE_PROTECTED : CHANGE_CLEARED;
 }
 
 static struct change change_of(const struct changes *changes,
@@ -44,7 +52,7 @@ static struct change change_of(const struct changes *changes,
     return (struct change){
         .start = max(range->start & PAGE_MASK, changes->start),
         .end = PAGE_ALIGN(min(range->end, changes->end)),
-        .unmapped = range->event == MMU_NOTIFY_UNMAP,
+        .kind = kind_of(range->event),
     };
 }
 
@@ -52,13 +60,13 @@ static void append(struct change_list *list, const struct change *change)
 {
     struct change *last = list->count ? &list->items[list->count - 1] : NULL;
 
-    if (last && last->unmapped == change->unmapped && change->start <= last->end &&
+    if (last && last->kind == change->kind && change->start <= last->end &&
         last->start <= change->end)
         widen(last, change);
     else if (list->count < MOST_CHANGES)
         list->items[list->count++] = *change;
     else
-        widen(&list->rest, change);
+        widen(&list->rest[change->kind], change);
 }
 
 void changes_begin(struct changes *changes, const struct mmu_notifier_range *range)
@@ -67,7 +75,7 @@ void changes_begin(struct changes *changes, const struct mmu_notifier_range *ran
 
     spin_lock(&changes->lock);
     changes->unfinished++;
-    widen(&changes->unfinished_hull, &change);
+    widen(&changes->unfinished_hulls[change.kind], &change);
     spin_unlock(&changes->lock);
 }
 
@@ -80,19 +88,20 @@ void changes_finish(struct changes *changes, const struct mmu_notifier_range *ra
         append(changes->filling, &change);
     /* An invalidation may have begun before the notifier was registered. */
     if (changes->unfinished && --changes->unfinished == 0)
-        changes->unfinished_hull = (struct change){0};
+        memset(changes->unfinished_hulls, 0, sizeof(changes->unfinished_hulls));
     spin_unlock(&changes->lock);
 }
 
 const struct change_list *changes_take(struct changes *changes)
 {
     changes->taken->count = 0;
-    changes->taken->rest = (struct change){0};
+    memset(changes->taken->rest, 0, sizeof(changes->taken->rest));
 
     spin_lock(&changes->lock);
     swap(changes->filling, changes->taken);
     /* The target can use a new entry before the kernel has come to say that it is finished. */
-    widen(&changes->taken->rest, &changes->unfinished_hull);
+    for (unsigned int kind = 0; kind < CHANGE_KINDS; kind++)
+        widen(&changes->taken->rest[kind], &changes->unfinished_hulls[kind]);
     spin_unlock(&changes->lock);
     return changes->taken;
 }

@@ -11,16 +11,24 @@
 #include <linux/mmu_notifier.h>
 #include <linux/spinlock.h>
 
-#define MOST_CHANGES 680 /* a list then fits 16 KiB */
+#define MOST_CHANGES 678 /* a list then fits 16 KiB */
+
+enum change_kind {
+    CHANGE_PROTECTED, /* the pages have kept their content */
+    CHANGE_CLEARED,   /* they may have been dropped, moved or replaced */
+    CHANGE_UNMAPPED,
+    CHANGE_KINDS,
+};
 
 struct change {
     unsigned long start, end;
-    bool unmapped;
+    enum change_kind kind;
 };
 
 struct change_list {
     size_t count;
-    struct change rest; /* covers what did not fit, and what is still changing; may be empty */
+    /* For each kind, covers what did not fit and what is still changing. They may be empty. */
+    struct change rest[CHANGE_KINDS];
     struct change items[MOST_CHANGES];
 };
 
@@ -29,7 +37,7 @@ struct changes {
     spinlock_t lock;          /* guards all below, but for what `taken` points to */
     struct change_list *filling, *taken;
     unsigned int unfinished;
-    struct change unfinished_hull;
+    struct change unfinished_hulls[CHANGE_KINDS];
 };
 
 int changes_init(struct changes *changes, unsigned long start, unsigned long end);

@@ -76,10 +76,23 @@ static size_t ring_size(void)
     return roundup_pow_of_two(entries) * sizeof(u64);
 }
 
+static long call_close(void)
+{
+    long result;
+
+    hypervisor_begin();
+    result = hypervisor_call(TRANSOM_CALL_LOG_CLOSE);
+    hypervisor_end();
+    return result;
+}
+
 static void close_log(void)
 {
-    if (log.open)
-        hypervisor_call(TRANSOM_CALL_LOG_CLOSE);
+    if (log.open && call_close() != 0) {
+        /* Nothing shows that the ring is no longer written, so it must never be used again. */
+        log.ring = (struct buffer){0};
+        hypervisor_set_gone();
+    }
     log.open = false;
     log.queued = 0;
     watched_pages = 0;
@@ -233,7 +246,7 @@ static struct notifier_block reboot_notifier = {.notifier_call = close_for_reboo
 int log_init(void)
 {
     /* A kernel that crashed into this one has not closed its log. */
-    hypervisor_call(TRANSOM_CALL_LOG_CLOSE);
+    call_close();
     return register_reboot_notifier(&reboot_notifier);
 }
 

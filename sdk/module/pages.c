@@ -1,17 +1,23 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 #include "pages.h"
 
+#include <linux/log2.h>
 #include <linux/sched.h>
 
 #include "log.h"
 #include "memory.h"
 
 #define DIRECTORY_LEAVES PTRS_PER_PMD
+#define ENTRIES_PER_STEP 256
+
+/* The allocator rounds a leaf up, and it may need a directory to itself. */
+#define LEAF_CHARGE (roundup_pow_of_two(sizeof(struct leaf)) + PAGE_SIZE)
 
 static_assert(REPORT_RESERVE >= WINDOW_PAGES / 2, "every other page of a leaf may be marked");
 
 /* The bitmaps let a collection pass over 64 leaves at a time. */
 struct directory {
+    struct quota *quota;
     struct list_head node;
     unsigned long base;
     DECLARE_BITMAP(present, DIRECTORY_LEAVES);
@@ -39,6 +45,7 @@ static struct directory *add_directory(struct pages *pages, unsigned long addres
 
     if (!directory)
         return NULL;
+    directory->quota = pages->quota;
     directory->base = address & PUD_MASK;
     directory->leaves = memory_alloc(DIRECTORY_LEAVES, sizeof(void *));
     if (directory->leaves &&
@@ -74,11 +81,17 @@ struct leaf *pages_leaf(struct pages *pages, unsigned long address)
 
 struct leaf *pages_add_leaf(struct pages *pages, unsigned long address)
 {
-    struct directory *directory = find_directory(pages, address) ?: add_directory(pages, address);
-    struct leaf *leaf = directory ? memory_alloc(1, sizeof(*leaf)) : NULL;
+    struct directory *directory;
+    struct leaf *leaf;
 
-    if (!leaf)
+    if (!quota_charge(pages->quota, LEAF_CHARGE))
         return NULL;
+    directory = find_directory(pages, address) ?: add_directory(pages, address);
+    leaf = directory ? memory_alloc(1, sizeof(*leaf)) : NULL;
+    if (!leaf) {
+        quota_refund(pages->quota, LEAF_CHARGE);
+        return NULL;
+    }
     leaf->directory = directory;
     leaf->slot = pmd_index(address);
     directory->leaves[leaf->slot] = leaf;
@@ -92,6 +105,7 @@ static void remove_leaf(struct leaf *leaf)
         frames_move(&leaf->links[i], FRAME_NONE);
     leaf->directory->leaves[leaf->slot] = NULL;
     __clear_bit(leaf->slot, leaf->directory->present);
+    quota_refund(leaf->directory->quota, LEAF_CHARGE);
     kvfree(leaf);
 }
 
@@ -172,15 +186,13 @@ static void change_frame(struct leaf *leaf, unsigned int index, frame_t frame)
     link->index = index;
     frames_move(link, frame);
     mark(leaf, index);
+    __assign_bit(index, leaf->known.unknown, link->frame == FRAME_UNKNOWN);
     /* As a hole it is looked at, and so marked, in every collection until it can be watched. */
     if (link->frame == FRAME_UNKNOWN)
-        __clear_bit(index, leaf->settled);
+        __clear_bit(index, leaf->known.settled);
 }
 
-/*
- * A page with the same frame as before needs no mark, whatever has happened in between: the frame
- * was watched all the while, so the log tells whether it has been written.
- */
+/* A frame that stays was watched all the while, so the log tells whether it has been written. */
 static __always_inline void set_frame(struct leaf *leaf, unsigned int index, frame_t frame)
 {
     if (frame != leaf->links[index].frame || frame == FRAME_UNKNOWN)
@@ -189,13 +201,14 @@ static __always_inline void set_frame(struct leaf *leaf, unsigned int index, fra
 
 static void note_holes(struct leaf *leaf)
 {
-    __assign_bit(leaf->slot, leaf->directory->settled, bitmap_full(leaf->settled, WINDOW_PAGES));
+    __assign_bit(leaf->slot, leaf->directory->settled,
+                 bitmap_full(leaf->known.settled, WINDOW_PAGES));
 }
 
 void leaf_set_window(struct leaf *leaf, const struct window *window, const struct sample *sample)
 {
-    bitmap_clear(leaf->settled, window->first, window->end - window->first);
-    bitmap_or(leaf->settled, leaf->settled, sample->mapped, WINDOW_PAGES);
+    bitmap_clear(leaf->known.settled, window->first, window->end - window->first);
+    bitmap_or(leaf->known.settled, leaf->known.settled, sample->mapped, WINDOW_PAGES);
     for (unsigned int i = window->first, end = window->end; i < end; i++)
         set_frame(leaf, i, sample->frames[i]);
     note_holes(leaf);
@@ -204,7 +217,7 @@ void leaf_set_window(struct leaf *leaf, const struct window *window, const struc
 void leaf_set_mapped(struct leaf *leaf, const struct sample *sample)
 {
     for (unsigned int word = 0; word < WINDOW_WORDS; word++) {
-        leaf->settled[word] |= sample->mapped[word];
+        leaf->known.settled[word] |= sample->mapped[word];
         for (unsigned long bits = sample->mapped[word]; bits; bits &= bits - 1) {
             unsigned int i = word * BITS_PER_LONG + __ffs(bits);
 
@@ -220,7 +233,7 @@ void pages_forget(struct pages *pages, unsigned long start, unsigned long end)
         struct window window = window_at(start, end);
         struct leaf *leaf = pages_leaf(pages, start);
 
-        bitmap_clear(leaf->settled, window.first, window.end - window.first);
+        bitmap_clear(leaf->known.settled, window.first, window.end - window.first);
         for (unsigned int i = window.first; i < window.end; i++)
             set_frame(leaf, i, FRAME_NONE);
         note_holes(leaf);
@@ -234,8 +247,8 @@ static void report_window_holes(const struct leaf *leaf, const struct window *wi
 {
     unsigned int first, end = window->first;
 
-    while ((first = find_next_zero_bit(leaf->settled, window->end, end)) < window->end) {
-        end = find_next_bit(leaf->settled, window->end, first);
+    while ((first = find_next_zero_bit(leaf->known.settled, window->end, end)) < window->end) {
+        end = find_next_bit(leaf->known.settled, window->end, first);
         report_add(report, window_address(window, first), window_address(window, end));
     }
 }
@@ -278,8 +291,14 @@ void pages_mark_written(void)
         log_flush();
         return;
     }
-    for (unsigned int i = 0; i < ARRAY_SIZE(batch.parts); i++)
-        mark_entries(batch.parts[i].start, batch.parts[i].end);
+    for (unsigned int i = 0; i < ARRAY_SIZE(batch.parts); i++) {
+        const u64 *end = batch.parts[i].end;
+
+        for (const u64 *entry = batch.parts[i].start; entry < end; entry += ENTRIES_PER_STEP) {
+            mark_entries(entry, min(entry + ENTRIES_PER_STEP, end));
+            cond_resched();
+        }
+    }
 }
 
 /* Takes a word that is not 0, and returns the end of the ranges that it has stored. */

@@ -9,6 +9,7 @@
 
 #include <linux/xarray.h>
 
+#include "quota.h"
 #include "report.h"
 #include "window.h"
 
@@ -19,9 +20,7 @@ struct leaf {
     unsigned int slot; /* in it */
     unsigned int used; /* pages with something else than FRAME_NONE */
 
-    /* The target's page table has this frame, so it cannot change without an MMU notifier. Every
-     * other page is a hole, which can. */
-    DECLARE_BITMAP(settled, WINDOW_PAGES);
+    struct knowledge known;
 
     unsigned long dirty_words; /* one bit for each of these */
     DECLARE_BITMAP(dirty, WINDOW_PAGES);
@@ -30,6 +29,7 @@ struct leaf {
 };
 
 struct pages {
+    struct quota *quota; /* the tracker's, which pays for the leaves */
     struct xarray directories;
     struct list_head list; /* of the same, which is far quicker to go through */
     struct directory *recent;

@@ -41,20 +41,21 @@ static void read_window(struct scan *scan, struct area *area, const struct windo
         leaf_set_window(leaf, window, scan->sample);
 }
 
-/* A first touch fires no notifier. Nor does a page that comes back from swap or migration. */
+/* A first touch fires no notifier. Nor does a page that comes back from swap or migration, or
+ * one that userfaultfd moves here, which may be swapped out. */
 static void read_holes(struct scan *scan, struct area *area, const struct window *window,
                        struct leaf *leaf)
 {
-    static const DECLARE_BITMAP(nothing, WINDOW_PAGES);
+    static const struct knowledge nothing;
 
-    if (leaf && find_next_zero_bit(leaf->settled, window->end, window->first) == window->end)
+    if (leaf && find_next_zero_bit(leaf->known.settled, window->end, window->first) == window->end)
         return;
     /* The file's own pages come and go with no trace in this process. */
     if (area->kind == AREA_MEMORY_FILE) {
         read_window(scan, area, window, leaf);
         return;
     }
-    if (!tables_read_new(area->vma, window, leaf ? leaf->settled : nothing, scan->sample))
+    if (!tables_read_new(area->vma, window, leaf ? &leaf->known : &nothing, scan->sample))
         return;
     if (!leaf)
         leaf = add_leaf(scan, area, window);
@@ -75,8 +76,6 @@ static unsigned long next_used(struct scan *scan, const struct area *area, unsig
 static void read_range(struct scan *scan, struct area *area, unsigned long start, unsigned long end,
                        enum depth depth)
 {
-    if (area->kind == AREA_OPAQUE)
-        return;
     while (start < end) {
         struct window window;
         struct leaf *leaf;
@@ -144,6 +143,42 @@ static void compare_areas(struct scan *scan)
     }
 }
 
+/*
+ * A page can have had other content for a while, which someone has read, and be as it was again:
+ * written and dropped, it is back at zeros, at its file's frame or at KSM's. Only a frame that
+ * takes the page's writes itself cannot be left and returned to without a trace in the log.
+ */
+static bool takes_writes(const struct area *area, frame_t frame)
+{
+    struct folio *folio;
+
+    if (frame < FRAME_FIRST)
+        return false;
+    folio = pfn_folio(frame);
+    return (area->vma->vm_flags & VM_SHARED) || (folio_test_anon(folio) && !folio_test_ksm(folio));
+}
+
+static void report_cleared(struct scan *scan, const struct area *area, unsigned long start,
+                           unsigned long end)
+{
+    while (start < end) {
+        unsigned long next = pages_next_leaf(scan->pages, start, end);
+        struct window window = window_at(start, end);
+        const struct leaf *leaf = pages_leaf(scan->pages, start);
+
+        if (!leaf) {
+            report_add(scan->report, start, next);
+            start = next;
+            continue;
+        }
+        for (unsigned int i = window.first; i < window.end; i++, start += PAGE_SIZE) {
+            if (!takes_writes(area, leaf->links[i].frame))
+                report_add(scan->report, start, start + PAGE_SIZE);
+        }
+        cond_resched();
+    }
+}
+
 static void follow_change(struct scan *scan, const struct change *change)
 {
     struct area *area;
@@ -151,10 +186,14 @@ static void follow_change(struct scan *scan, const struct change *change)
     areas_for_each_in(area, scan->areas, change->start, change->end) {
         unsigned long start = max(area->start, change->start), end = min(area->end, change->end);
 
-        /* Mapped anew, then, though perhaps just as it was. */
-        if (change->unmapped)
-            report_add(scan->report, start, end);
+        if (area->kind == AREA_OPAQUE)
+            continue;
         read_range(scan, area, start, end, ALL_PAGES);
+        if (change->kind == CHANGE_CLEARED)
+            report_cleared(scan, area, start, end);
+        /* Mapped anew, then, though perhaps just as it was. */
+        if (change->kind == CHANGE_UNMAPPED)
+            report_add(scan->report, start, end);
     }
 }
 
@@ -167,7 +206,8 @@ void scan_run(struct scan *scan)
 {
     for (size_t i = 0; i < scan->changes->count; i++)
         follow_change(scan, &scan->changes->items[i]);
-    follow_change(scan, &scan->changes->rest);
+    for (unsigned int kind = 0; kind < CHANGE_KINDS; kind++)
+        follow_change(scan, &scan->changes->rest[kind]);
     compare_areas(scan);
 
     /* Reclaim and migration put off their TLB flush until after the notifier. Without this, a

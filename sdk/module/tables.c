@@ -174,9 +174,10 @@ static void close_view(struct vm_area_struct *vma, const struct view *view)
 
 static __always_inline void take_entry(pte_t pte, unsigned int index, struct sample *sample)
 {
-    unsigned long pfn = pte_pfn(pte);
-
-    sample->frames[index] = is_zero_pfn(pfn) ? FRAME_ZERO : frame_of(pfn);
+    if (!(native_pte_val(pte) & HAS_FRAME))
+        sample->frames[index] = FRAME_UNKNOWN;
+    else
+        sample->frames[index] = is_zero_pfn(pte_pfn(pte)) ? FRAME_ZERO : frame_of(pte_pfn(pte));
     __set_bit(index, sample->mapped);
 }
 
@@ -194,12 +195,10 @@ static bool take_table(const pte_t *table, const struct window *window, struct s
     for (unsigned int i = window->first, end = window->end; i < end; i++) {
         pte_t pte = READ_ONCE(table[i]);
 
-        if (native_pte_val(pte) & HAS_FRAME) {
-            take_entry(pte, i, sample);
-        } else if (!pte_none(pte)) {
-            sample->frames[i] = FRAME_UNKNOWN;
-            away = true;
-        }
+        if (pte_none(pte))
+            continue;
+        take_entry(pte, i, sample);
+        away |= !(native_pte_val(pte) & HAS_FRAME);
     }
     return away;
 }
@@ -226,32 +225,35 @@ static __always_inline u64 any_of_word(const u64 *entries)
            any_of_group(entries + 6 * GROUP) | any_of_group(entries + 7 * GROUP);
 }
 
-/* For a word of a bitmap and its entries: which have a frame, and are not known. */
-static unsigned long find_new(const u64 *entries, unsigned long known)
+/* For a word of each bitmap, and its entries. */
+static unsigned long find_new(const u64 *entries, unsigned long settled, unsigned long unknown)
 {
     unsigned long found = 0;
 
-    if (known == ULONG_MAX || (!known && !(any_of_word(entries) & HAS_FRAME)))
+    if (settled == ULONG_MAX || (!settled && !any_of_word(entries)))
         return 0;
-    for (unsigned int first = 0; first < BITS_PER_LONG; first += GROUP, known >>= GROUP) {
-        if (!(u8)known && !(any_of_group(entries + first) & HAS_FRAME))
+    for (unsigned int first = 0; first < BITS_PER_LONG; first += GROUP, settled >>= GROUP) {
+        if (!(u8)settled && !any_of_group(entries + first))
             continue;
-        for (unsigned long holes = (u8)~known; holes; holes &= holes - 1) {
-            if (entries[first + __ffs(holes)] & HAS_FRAME)
-                found |= BIT(first + __ffs(holes));
+        for (unsigned long holes = (u8)~settled; holes; holes &= holes - 1) {
+            unsigned long i = first + __ffs(holes);
+
+            if (entries[i] && ((entries[i] & HAS_FRAME) || !(unknown & BIT(i))))
+                found |= BIT(i);
         }
     }
     return found;
 }
 
 static bool take_new_entries(const pte_t *table, const struct window *window,
-                             const unsigned long *known, struct sample *sample)
+                             const struct knowledge *known, struct sample *sample)
 {
     unsigned int last_word = BIT_WORD(window->end - 1);
     bool any = false;
 
     for (unsigned int word = BIT_WORD(window->first); word <= last_word; word++) {
-        unsigned long found = find_new((const u64 *)table + word * BITS_PER_LONG, known[word]);
+        unsigned long found = find_new((const u64 *)table + word * BITS_PER_LONG,
+                                       known->settled[word], known->unknown[word]);
 
         for (; found; found &= found - 1) {
             unsigned int i = word * BITS_PER_LONG + __ffs(found);
@@ -266,7 +268,7 @@ static bool take_new_entries(const pte_t *table, const struct window *window,
 }
 
 bool tables_read_new(struct vm_area_struct *vma, const struct window *window,
-                     const unsigned long *known, struct sample *sample)
+                     const struct knowledge *known, struct sample *sample)
 {
     struct view view;
     bool any;

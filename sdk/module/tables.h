@@ -15,9 +15,9 @@ unsigned long tables_next_used(struct vm_area_struct *vma, unsigned long start, 
  * is an entry for swap or migration. */
 bool tables_read(struct vm_area_struct *vma, const struct window *window, struct sample *sample);
 
-/* The same for only those pages that have a frame, and are not among `known`. That is much quicker
- * if there are few. Returns whether there are any. */
+/* The same for only those holes that have got a frame or, unless they were unknown already, another
+ * entry. That is much quicker if there are few. Returns whether there are any. */
 bool tables_read_new(struct vm_area_struct *vma, const struct window *window,
-                     const unsigned long *known, struct sample *sample);
+                     const struct knowledge *known, struct sample *sample);
 
 #endif

@@ -170,7 +170,8 @@ static int start(struct tracker *tracker, struct mm_struct *mm)
     tracker->mm = mm;
 
     mutex_lock(&log_lock);
-    error = log_get();
+    tracker->pages.quota = quota_get();
+    error = tracker->pages.quota ? log_get() : -ENOMEM;
     tracker->uses_log = !error;
     mutex_unlock(&log_lock);
 
@@ -225,6 +226,11 @@ void tracker_destroy(struct tracker *tracker)
 {
     if (tracker->mm)
         mmu_notifier_unregister(&tracker->notifier, tracker->mm);
+    if (tracker->pages.quota) {
+        mutex_lock(&log_lock);
+        quota_put(tracker->pages.quota);
+        mutex_unlock(&log_lock);
+    }
     report_destroy(&tracker->report);
     areas_destroy(&tracker->old_areas);
     areas_destroy(&tracker->areas);

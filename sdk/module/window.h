@@ -16,10 +16,18 @@ struct window {
     unsigned int first, end; /* pages from there */
 };
 
+/* What a tracker knows of a window's pages. */
+struct knowledge {
+    /* The target's page table has the page's frame, so that cannot change without an MMU notifier.
+     * Every other page is a hole, which can. */
+    DECLARE_BITMAP(settled, WINDOW_PAGES);
+    DECLARE_BITMAP(unknown, WINDOW_PAGES); /* the holes that have FRAME_UNKNOWN */
+};
+
 /* What was found behind a window's pages. */
 struct sample {
     frame_t frames[WINDOW_PAGES];
-    DECLARE_BITMAP(mapped, WINDOW_PAGES); /* the page table has that frame */
+    DECLARE_BITMAP(mapped, WINDOW_PAGES); /* the page table has an entry for it */
 };
 
 /* The first window of a range. */

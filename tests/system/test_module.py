@@ -20,6 +20,7 @@ from launcher.machine import LINUX_CMDLINE
 from launcher.sdk import GUEST_MODULE
 
 KERNELS = {"intel": "6.1", "amd": "6.12"}
+USER_LIMIT = "/sys/module/transom/parameters/user_kib"
 HEAP_PAGES = 4096  # of `tracking_check steps`
 
 
@@ -77,6 +78,22 @@ def test_memory_is_charged_to_the_tracker(session):
     session.linux("mkdir /cgroup && mount -t cgroup2 none /cgroup && mkdir /cgroup/tracker")
     session.linux("echo +memory >/cgroup/cgroup.subtree_control")
     assert_passes(session, "charge", before="echo $$ >/cgroup/tracker/cgroup.procs &&")
+
+
+def test_a_page_that_changes_and_changes_back_is_reported(session):
+    assert_passes(session, "returns")
+
+
+def test_a_users_limit_refuses_trackers_and_widens_reports(session):
+    session.linux(f"echo 128 >{USER_LIMIT}")
+    try:
+        assert_passes(session, "quota")
+    finally:
+        session.linux(f"echo 0 >{USER_LIMIT}")
+
+
+def test_a_reader_learns_nothing_of_a_files_cache(session):
+    assert_passes(session, "reader")
 
 
 @pytest.mark.parametrize("unload", [False, True], ids=["refused call", "lost fields"])

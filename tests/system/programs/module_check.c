@@ -1,7 +1,7 @@
 /*
  * Checks what libtransom's callers cannot see of transom.ko. Runs as root in a guest.
  *
- *   module_check errors|delivery|hypercalls|namespace|charge
+ *   module_check errors|delivery|hypercalls|namespace|charge|returns|quota|reader
  *   module_check kexec KERNEL INITRD CMDLINE
  */
 #include <err.h>
@@ -24,6 +24,7 @@
 
 #define PAGE  4096UL
 #define PAGES 4096
+#define USER  1000
 #define SIZE  (PAGES * PAGE)
 
 /* The module's table has at least a list node for each page. */
@@ -87,6 +88,21 @@ static bool has_page(int count, size_t page)
     return false;
 }
 
+static size_t count_pages(int count)
+{
+    static bool reported[PAGES];
+    size_t pages = 0;
+
+    EXPECT(count >= 0 && count <= PAGES);
+    memset(reported, 0, sizeof(reported));
+    for (int i = 0; i < count; i++)
+        for (uint64_t at = ranges[i].start; at < ranges[i].end; at += PAGE)
+            reported[(at - (uintptr_t)heap) / PAGE] = true;
+    for (size_t page = 0; page < PAGES; page++)
+        pages += reported[page];
+    return pages;
+}
+
 static unsigned long read_number(const char *path)
 {
     char text[32] = "";
@@ -132,12 +148,14 @@ static void check_delivery(void)
     EXPECT(collect(device) == 0);
 }
 
-static void expect_one_hypercall(int device, int range_count)
+static void expect_one_hypercall(int device, size_t pages)
 {
     static const char counter[] = "/sys/module/transom/parameters/hypercalls";
     unsigned long before = read_number(counter);
+    size_t reported = count_pages(collect(device));
 
-    EXPECT(collect(device) == range_count);
+    if (reported != pages)
+        errx(EXIT_FAILURE, "%zu pages were reported, not %zu", reported, pages);
     EXPECT(read_number(counter) == before + 1);
 }
 
@@ -145,14 +163,15 @@ static void check_hypercalls(void)
 {
     int device = track_heap();
 
-    /* First touches, and then plain writes. */
+    /* First touches, and then plain writes. A read first would make each a copy of the zero page.
+     */
     for (int round = 0; round < 2; round++) {
         for (size_t page = 0; page < PAGES; page += 2)
-            heap[page * PAGE]++;
+            heap[page * PAGE] = 1;
         expect_one_hypercall(device, PAGES / 2);
     }
     EXPECT(madvise(heap, SIZE, MADV_DONTNEED) == 0);
-    expect_one_hypercall(device, PAGES / 2);
+    expect_one_hypercall(device, PAGES);
     expect_one_hypercall(device, 0);
     EXPECT(read_number("/sys/module/transom/parameters/watched_pages") == 0);
 }
@@ -193,6 +212,65 @@ static void check_charge(void)
     EXPECT(read_number(usage) > before + TRACKERS * LEAST_CHARGE);
 }
 
+/* Maps a file in memory, of two pages, over the heap's start. */
+static void map_file(int protection)
+{
+    int file = open("/tmp/module_check", O_RDWR | O_CREAT | O_TRUNC, S_IRWXU | S_IROTH);
+
+    EXPECT(file >= 0 && ftruncate(file, 2 * PAGE) == 0 && write(file, "x", 1) == 1);
+    close(file);
+    file = open("/tmp/module_check", O_RDONLY);
+    EXPECT(mmap(heap, 2 * PAGE, protection, MAP_PRIVATE | MAP_FIXED, file, 0) == heap);
+}
+
+/* A file's page, one never touched and the zero page each get other content, and lose it again. */
+static void check_returns(void)
+{
+    static const size_t pages[] = {0, 1000, 2000};
+    volatile char *memory = heap;
+
+    map_file(PROT_READ | PROT_WRITE);
+    EXPECT(memory[0] == 'x' && memory[2000 * PAGE] == 0);
+
+    int device = track_heap();
+
+    for (size_t i = 0; i < sizeof(pages) / sizeof(pages[0]); i++) {
+        memory[pages[i] * PAGE] = 1;
+        EXPECT(madvise(heap + pages[i] * PAGE, PAGE, MADV_DONTNEED) == 0);
+        EXPECT(memory[0] == 'x' && memory[2000 * PAGE] == 0);
+        EXPECT(has_page(collect(device), pages[i]));
+    }
+}
+
+/* The caller has left a user room for one tracker, and for only some of its leaves. */
+static void check_quota(void)
+{
+    memset(heap, 1, SIZE);
+    EXPECT(setuid(USER) == 0);
+    for (int round = 0; round < 2; round++) {
+        int device = track_heap(), second = open_device();
+
+        EXPECT_ERROR(track(second, 0, -1, 0), ENOMEM);
+        heap[SIZE - 1]++;
+        EXPECT(has_page(collect(device), PAGES - 1));
+        EXPECT(has_page(collect(device), PAGES - 1));
+        close(device);
+    }
+}
+
+/* The report for a file that the user may only read does not depend on what is cached of it. */
+static void check_reader(void)
+{
+    map_file(PROT_READ);
+    EXPECT(collect(track_heap()) == 0);
+    EXPECT(setuid(USER) == 0);
+
+    int device = track_heap();
+
+    for (int round = 0; round < 2; round++)
+        EXPECT(count_pages(collect(device)) == 2);
+}
+
 static _Noreturn void kexec_while_tracking(const char *kernel, const char *initrd,
                                            const char *cmdline)
 {
@@ -212,7 +290,8 @@ int main(int argc, char **argv)
     } cases[] = {
         {"errors", check_errors},         {"delivery", check_delivery},
         {"hypercalls", check_hypercalls}, {"namespace", check_namespace},
-        {"charge", check_charge},
+        {"charge", check_charge},         {"returns", check_returns},
+        {"quota", check_quota},           {"reader", check_reader},
     };
 
     heap = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
