@@ -75,9 +75,8 @@ static bool all_have_flushed(const struct stage2 *stage2, uint64_t generation)
     return true;
 }
 
-void stage2_begin_change(struct stage2 *stage2)
+static void reclaim_tables(struct stage2 *stage2)
 {
-    spin_lock(&stage2->lock);
     if (!stage2->retired.count || !all_have_flushed(stage2, stage2->retired_generation))
         return;
     while (stage2->retired.count)
@@ -87,6 +86,12 @@ void stage2_begin_change(struct stage2 *stage2)
     uint64_t room = split_budget(stage2) - MIN(split_budget(stage2), stage2->splits);
 
     free_tables(stage2, &stage2->spare, room <= RECYCLE_BATCH ? room : 0);
+}
+
+void stage2_begin_change(struct stage2 *stage2)
+{
+    spin_lock(&stage2->lock);
+    reclaim_tables(stage2);
 }
 
 uint64_t stage2_end_change(struct stage2 *stage2)
@@ -190,12 +195,13 @@ void stage2_leave(struct stage2 *, struct stage2_user *user)
 
 bool stage2_is_flushed(struct stage2 *stage2, uint64_t generation)
 {
-    /* This also frees the tables that waited for the flush. */
-    stage2_begin_change(stage2);
+    spin_lock(&stage2->lock);
 
     bool flushed = all_have_flushed(stage2, generation);
 
-    stage2_end_change(stage2);
+    /* Afterwards, so that a caller who is told yes finds the tables that waited for it freed. */
+    reclaim_tables(stage2);
+    spin_unlock(&stage2->lock);
     return flushed;
 }
 
