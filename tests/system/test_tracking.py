@@ -159,7 +159,9 @@ def boot_linux(folder, machine, versions, *more_sections):
 
 @pytest.fixture(scope="module")
 def lab(machine, tmp_path_factory):
-    with boot_linux(tmp_path_factory.mktemp("tracking"), machine, LINUX_VERSIONS) as lab:
+    # With small code pages, the hypervisor's tables would also grow with the code that has run.
+    host = host_section(mitigations="off")
+    with boot_linux(tmp_path_factory.mktemp("tracking"), machine, LINUX_VERSIONS, host) as lab:
         yield lab
 
 
