@@ -12,6 +12,8 @@ from harness import TIMEOUT, Session, built_guest, vm_section, write_config
 ALL_FALLBACKS = dict.fromkeys(
     ("apicv", "vpid", "gigabyte_pages", "x2apic", "pml", "vmcs_shadowing", "mitigations"), "off"
 )
+# QEMU's clock is the wall clock, so on `amd` this notice tells only that this computer is busy.
+LATE_TIMER = re.compile(r"\] hrtimer: interrupt took \d+ ns$")
 LIVE_STATES = ("starting", "running", "paused")
 
 
@@ -59,6 +61,7 @@ class Lab(Session):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        self.on_amd = "amd" in arguments
         self._keys = itertools.cycle(string.ascii_lowercase)
 
     def mark(self):
@@ -134,6 +137,12 @@ class Lab(Session):
         with self.attached(name):
             self.send(keys)
         return mark
+
+    def kernel_warnings(self, name):
+        """A Linux guest's messages of levels 0 to 4, which run from an emergency to a warning."""
+        with self.attached(name):
+            lines = self.linux("dmesg -r | sed -n '/^<[0-4]>/p'").splitlines()
+        return [line for line in lines if not (self.on_amd and LATE_TIMER.search(line))]
 
     def ask(self, name="steady"):
         """Has a steady guest check all of itself once more. Returns its TSC."""

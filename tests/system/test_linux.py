@@ -46,9 +46,8 @@ def run(lab, name, command):
 
 
 def assert_no_warning(lab, name):
-    """Levels 0 to 4 run from an emergency to a warning."""
     assert run(lab, name, "dmesg -r | grep -c 'Linux version'") == "1\n"
-    assert run(lab, name, "dmesg -r | sed -n '/^<[0-4]>/p'") == ""
+    assert lab.kernel_warnings(name) == []
     assert run(lab, name, "cat /proc/sys/kernel/tainted") == "0\n"
 
 

@@ -129,8 +129,7 @@ class Linux:
         assert self.collect() <= MANY_PAGES // 100
 
     def assert_no_warning(self):
-        """Levels 0 to 4 run from an emergency to a warning."""
-        lines = self.run("dmesg -r | sed -n '/^<[0-4]>/p'").splitlines()
+        lines = self.lab.kernel_warnings(self.name)
         assert [line for line in lines if not TAINT_NOTICES.search(line)] == []
 
 
