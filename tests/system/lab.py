@@ -138,10 +138,17 @@ class Lab(Session):
             self.send(keys)
         return mark
 
+    def run_in(self, name, command, status=0):
+        """Runs a command in a Linux guest's shell, and returns its output."""
+        with self.attached(name):
+            output = self.linux(command, status)
+            # A prompt that came after detaching would be shown amid another VM's output.
+            self.wait_for_linux()
+        return output
+
     def kernel_warnings(self, name):
         """A Linux guest's messages of levels 0 to 4, which run from an emergency to a warning."""
-        with self.attached(name):
-            lines = self.linux("dmesg -r | sed -n '/^<[0-4]>/p'").splitlines()
+        lines = self.run_in(name, "dmesg -r | sed -n '/^<[0-4]>/p'").splitlines()
         return [line for line in lines if not (self.on_amd and LATE_TIMER.search(line))]
 
     def ask(self, name="steady"):

@@ -40,15 +40,10 @@ def lab(machine, tmp_path_factory):
         yield lab
 
 
-def run(lab, name, command):
-    with lab.attached(name):
-        return lab.linux(command)
-
-
 def assert_no_warning(lab, name):
-    assert run(lab, name, "dmesg -r | grep -c 'Linux version'") == "1\n"
+    assert lab.run_in(name, "dmesg -r | grep -c 'Linux version'") == "1\n"
     assert lab.kernel_warnings(name) == []
-    assert run(lab, name, "cat /proc/sys/kernel/tainted") == "0\n"
+    assert lab.run_in(name, "cat /proc/sys/kernel/tainted") == "0\n"
 
 
 def start_checking_registers(lab, name, machine, seed):
@@ -61,6 +56,7 @@ def finish_checking_registers(lab, name, machine):
     with lab.attached(name):
         lab.send_line("")
         totals = lab.expect(r"(\d+) rounds, (\d+) corrupt, (\d+) writes, (\d+) hits")
+        lab.wait_for_linux()
     rounds, corrupt, writes, hits = map(int, totals.groups())
     assert rounds >= 400
     assert corrupt == 0
@@ -69,16 +65,16 @@ def finish_checking_registers(lab, name, machine):
 
 @each_version
 def test_linux_boots_with_no_warning(lab, version):
-    assert run(lab, NAMES[version], "uname -r").startswith(f"{version}.")
+    assert lab.run_in(NAMES[version], "uname -r").startswith(f"{version}.")
     assert_no_warning(lab, NAMES[version])
 
 
 @each_version
 def test_linux_finds_its_cpus_and_the_fast_clock_and_apic_without_flags(lab, version):
     name = NAMES[version]
-    assert run(lab, name, "nproc") == "2\n"
-    assert "x2apic enabled" in run(lab, name, "dmesg | grep -i x2apic")
-    clocks = run(lab, name, "cat /sys/devices/system/clock*/clock*0/current_*").split()
+    assert lab.run_in(name, "nproc") == "2\n"
+    assert "x2apic enabled" in lab.run_in(name, "dmesg | grep -i x2apic")
+    clocks = lab.run_in(name, "cat /sys/devices/system/clock*/clock*0/current_*").split()
     assert clocks in (["lapic-deadline", "tsc"], ["lapic-deadline", "tsc-early"])
 
 
@@ -94,7 +90,7 @@ def test_two_vms_keep_their_registers_under_load_and_a_third_finds_no_poison(lab
 @each_version
 def test_busy_linux_carries_on_through_rebuilds_and_a_pause(lab, machine, version):
     name = NAMES[version]
-    boot_id = run(lab, name, "cat /proc/sys/kernel/random/boot_id")
+    boot_id = lab.run_in(name, "cat /proc/sys/kernel/random/boot_id")
     start_checking_registers(lab, name, machine, 5)
     for _ in range(REBUILDS):
         lab.order("rebuild", name)
@@ -103,8 +99,8 @@ def test_busy_linux_carries_on_through_rebuilds_and_a_pause(lab, machine, versio
     finish_checking_registers(lab, name, machine)
     lab.order("rebuild", name)
     # Only a working timer on each CPU ends these.
-    run(lab, name, "taskset 1 usleep 1000 && taskset 2 usleep 1000")
-    assert run(lab, name, "cat /proc/sys/kernel/random/boot_id") == boot_id
+    lab.run_in(name, "taskset 1 usleep 1000 && taskset 2 usleep 1000")
+    assert lab.run_in(name, "cat /proc/sys/kernel/random/boot_id") == boot_id
     assert_no_warning(lab, name)
 
 
@@ -112,7 +108,7 @@ def test_busy_linux_carries_on_through_rebuilds_and_a_pause(lab, machine, versio
 def test_linux_takes_a_cpu_offline_and_back(lab, version):
     online = "/sys/devices/system/cpu/cpu1/online"
     commands = f"echo 0 >{online}; grep -c ^processor /proc/cpuinfo; echo 1 >{online}"
-    assert run(lab, NAMES[version], f"{commands}; taskset 2 echo back") == "1\nback\n"
+    assert lab.run_in(NAMES[version], f"{commands}; taskset 2 echo back") == "1\nback\n"
 
 
 def test_linux_reboots_and_powers_off_beside_its_neighbour(lab):
@@ -124,7 +120,7 @@ def test_linux_reboots_and_powers_off_beside_its_neighbour(lab):
     assert lab.wait_for_ending(mark, name) == "rebooted"
     wait_for_prompt(lab, name, lab.wait_since(mark, " rebooted$").end())
     assert_no_warning(lab, name)
-    assert re.fullmatch(r"6\.12\..*\n", run(lab, neighbour, "uname -r"))
+    assert re.fullmatch(r"6\.12\..*\n", lab.run_in(neighbour, "uname -r"))
 
 
 @pytest.mark.parametrize(

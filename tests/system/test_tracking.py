@@ -77,11 +77,7 @@ class Linux:
         self.lab, self.name = lab, name
 
     def run(self, command, status=0):
-        with self.lab.attached(self.name):
-            output = self.lab.linux(command, status)
-            # A prompt that came after detaching would be shown amid the other VM's output.
-            self.lab.wait_for_linux()
-        return output
+        return self.lab.run_in(self.name, command, status)
 
     def check(self, case, **options):
         """Runs a case of the program, which must pass. Returns its totals."""
